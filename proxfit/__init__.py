@@ -1,0 +1,87 @@
+"""Elastic-net models and ensemble pruning by proximal solvers, each convex answer with a proof."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that a program loads only the parts that it calls.
+_HOMES = {
+    "Certificate": "certificate",
+    "CostSensitiveClassifier": "costs",
+    "CostSensitiveClassifierCV": "costs",
+    "ElasticNetClassifier": "estimators",
+    "ElasticNetClassifierCV": "estimators",
+    "ElasticNetPenalty": "costs",
+    "ElasticNetRegressor": "estimators",
+    "ElasticNetRegressorCV": "estimators",
+    "GroupElasticNet": "penalties",
+    "Path": "paths",
+    "Problem": "problem",
+    "Report": "harness",
+    "Result": "result",
+    "Study": "studies",
+    "certify": "certificate",
+    "compare": "studies",
+    "objective_scale_from_costs": "costs",
+    "path": "paths",
+    "solve": "solvers",
+    "validate": "harness",
+}
+_MODULES = {"losses", "plots", "pruning", "reference", *_HOMES.values()}
+__all__ = [
+    "Certificate",
+    "CostSensitiveClassifier",
+    "CostSensitiveClassifierCV",
+    "ElasticNetClassifier",
+    "ElasticNetClassifierCV",
+    "ElasticNetPenalty",
+    "ElasticNetRegressor",
+    "ElasticNetRegressorCV",
+    "GroupElasticNet",
+    "Path",
+    "Problem",
+    "Report",
+    "Result",
+    "Study",
+    "certify",
+    "compare",
+    "objective_scale_from_costs",
+    "path",
+    "solve",
+    "validate",
+]
+
+if TYPE_CHECKING:
+    from proxfit.certificate import Certificate, certify
+    from proxfit.costs import (
+        CostSensitiveClassifier,
+        CostSensitiveClassifierCV,
+        ElasticNetPenalty,
+        objective_scale_from_costs,
+    )
+    from proxfit.estimators import (
+        ElasticNetClassifier,
+        ElasticNetClassifierCV,
+        ElasticNetRegressor,
+        ElasticNetRegressorCV,
+    )
+    from proxfit.harness import Report, validate
+    from proxfit.paths import Path, path
+    from proxfit.penalties import GroupElasticNet
+    from proxfit.problem import Problem
+    from proxfit.result import Result
+    from proxfit.solvers import solve
+    from proxfit.studies import Study, compare
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"proxfit.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"proxfit.{name}")
+    raise AttributeError(f"module 'proxfit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_MODULES})

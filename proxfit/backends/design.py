@@ -1,0 +1,98 @@
+"""The operations that every kind of X offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proxfit.arrays import Array, Floats, Index, Mask
+
+#: Values in a block of rows: few enough to stay in cache between `X w` and `X^T r`.
+BLOCK = 2**20
+
+
+class Compressed(NamedTuple):
+    """Columns in CSC form on the host. The design is these minus `centre`."""
+
+    data: Floats
+    indices: NDArray[Any]
+    indptr: NDArray[Any]
+    centre: Floats
+
+
+class Design(ABC):
+    """Some rows of X, each less a centre. All results are float64, whatever X holds.
+
+    Coefficients and indices come from the host. Row vectors and results are arrays of the
+    design's own library, on its device.
+    """
+
+    shape: tuple[int, int]
+    #: Stored values, and so the cost of one product.
+    size: int
+    #: Set by a design that itself turns a coefficient vector into this many scores per row.
+    outputs: int | None = None
+    #: Whether `take_columns(...).compressed()` serves coordinate descent.
+    descends = False
+
+    def asarray(self, values: NDArray[Any]) -> Array:
+        """Host values as an array of this design's library, on its device."""
+        return values
+
+    @abstractmethod
+    def matvec(self, w: Floats) -> Array:
+        """`X w`: (n,) for `w` of shape (p,), and (n, K) for (K, p)."""
+
+    @abstractmethod
+    def rmatvec(self, r: Array) -> Array:
+        """`X^T r`: (p,) for `r` of shape (n,), and (K, p) for (n, K)."""
+
+    def rmatvec_pair(self, r: Array, d: Array) -> tuple[Array, Array]:
+        """`X^T r` and `X^T d` for two vectors, in one read where the design can."""
+        return self.rmatvec(r), self.rmatvec(d)
+
+    @abstractmethod
+    def moments(self, d: Array) -> tuple[Array, Array]:
+        """Each column's sum, and sum of squares, under the row weights `d`."""
+
+    @abstractmethod
+    def columns(self, index: Index) -> Iterator[tuple[slice, Array]]:
+        """The chosen columns as new dense arrays, a few rows at a time. Column p is all ones."""
+
+    @abstractmethod
+    def take_rows(self, rows: Index) -> "Design":
+        """A design of the chosen rows."""
+
+    @abstractmethod
+    def take_columns(self, index: Index) -> "Design":
+        """A design of the chosen columns, which are distinct and in order."""
+
+    @abstractmethod
+    def centred(self, centre: Floats, far: Mask) -> Self:
+        """The same X less `centre`, in place of any earlier centre.
+
+        The columns marked `far` must be centred entry by entry: their means dwarf their
+        spreads, so subtracting afterwards would lose every digit.
+        """
+
+    def pivot(self, row: int) -> Floats:
+        """A cheap first centre, from which moments can be taken: that row of X, or zeros."""
+        return np.zeros(self.shape[1])
+
+    def split(self) -> list[tuple[slice, "Design"]]:
+        """Blocks of rows that share X's memory."""
+        return [(slice(0, self.shape[0]), self)]
+
+    def compressed(self) -> Compressed:
+        """The stored columns, for a design that `descends`."""
+        raise NotImplementedError
+
+
+def slices(n: int, most: int) -> list[slice]:
+    """Nearly equal runs of `range(n)`, none longer than `most`, in even number if several."""
+    count = -(-n // max(most, 1))
+    count += count % 2 if count > 1 else 0
+    count = min(count, n)
+    return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]

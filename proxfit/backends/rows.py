@@ -1,0 +1,137 @@
+"""The data as blocks of rows, and sums over those blocks.
+
+Every pass over the data is `rows.sum(function, ...)`. Whether the blocks are cache-sized views
+of one array or live on other machines is known here only.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proxfit import checks
+from proxfit.arrays import Array, Floats, Index, namespace, to_host
+from proxfit.backends.design import Design
+from proxfit.threads import threads
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows of X with their targets, positive weights and offsets, all on X's device."""
+
+    design: Design
+    y: Array
+    weight: Array
+    offset: Array | None
+    #: The last scores computed on this block, so that later passes need not read X for them.
+    memo: list[Any] = field(default_factory=lambda: [None], init=False, repr=False)
+
+    def take(self, rows: Index) -> "Block":
+        """The chosen rows."""
+        xp, index = namespace(self.y), self.design.asarray(rows)
+        return self._with(self.design.take_rows(rows), lambda a: xp.take(a, index, axis=0))
+
+    def split(self) -> list["Block"]:
+        """Blocks that share this one's memory."""
+        parts = self.design.split()
+        if len(parts) == 1:
+            return [self]
+        return [self._with(part, lambda a, r=rows: a[r, ...]) for rows, part in parts]  # type: ignore[misc]
+
+    def _with(self, design: Design, pick: Callable[[Array], Array]) -> "Block":
+        offset = None if self.offset is None else pick(self.offset)
+        return Block(design, pick(self.y), pick(self.weight), offset)
+
+
+def make_block(design: Design, y: Any, weight: Any, offset: Any) -> tuple[Block, Index | None]:
+    """Check the row vectors and drop rows of weight zero. Returns the kept rows too, if not all."""
+    n = design.shape[0]
+    y = checks.per_row("y", y, n, ndim=(1, 2))
+    weight = np.ones(n) if weight is None else checks.per_row("sample_weight", weight, n)
+    if offset is not None:
+        offset = design.asarray(checks.per_row("offset", offset, n, ndim=(1, 2)))
+    least = weight.min(initial=1.0)
+    if least < 0:
+        raise ValueError("sample_weight must not be negative")
+    block = Block(design, design.asarray(y), design.asarray(weight), offset)
+    if least > 0:
+        return block, None
+    # The kept rows are checked through their moments, later; the dropped ones only here.
+    if not np.isfinite(to_host(design.rmatvec(design.asarray(np.zeros(n))))).all():
+        raise ValueError("X contains NaN or infinity")
+    kept = np.flatnonzero(weight)
+    return block.take(kept), kept
+
+
+class Rows(ABC):
+    """All rows of a problem."""
+
+    #: Columns of X.
+    width: int
+    #: Whether each `sum` is a round trip to other processes, so that rows cannot be picked.
+    remote = False
+
+    @abstractmethod
+    def sum(self, function: Callable[..., tuple[Array, ...]], *args: Any) -> tuple[Floats, ...]:
+        """Add up the arrays that `function(block, *args)` returns, and bring them to the host."""
+
+    @abstractmethod
+    def gather(self, function: Callable[..., T], *args: Any) -> list[T]:
+        """The small result of `function(block, *args)` for each block that has rows."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., Block], *args: Any) -> "Rows":
+        """The rows whose blocks are `function(block, *args)`."""
+
+    @abstractmethod
+    def export(self, values: NDArray[Any]) -> Array:
+        """Host values as the kind of array that the user gets coefficients in."""
+
+
+class Local(Rows):
+    """Rows in this process, summed a cache-sized block at a time on all cores."""
+
+    def __init__(self, whole: Block, kept: Index | None = None, *, split: bool = True) -> None:
+        self.whole, self.kept, self._split = whole, kept, split
+        self.width = whole.design.shape[1]
+        self._blocks: list[Block] | None = None
+
+    def sum(self, function: Callable[..., tuple[Array, ...]], *args: Any) -> tuple[Floats, ...]:
+        def total(blocks: Sequence[Block]) -> tuple[Array, ...]:
+            # A step that is too long may overflow; its caller sees the infinity and backs off.
+            with np.errstate(all="ignore"):
+                sums = function(blocks[0], *args)
+                for block in blocks[1:]:
+                    sums = add(sums, function(block, *args))
+                return sums
+
+        if self._blocks is None:
+            self._blocks = self.whole.split() if self._split else [self.whole]
+        sums, *rest = threads.map(total, self._blocks)
+        for more in rest:
+            sums = add(sums, more)
+        return tuple(map(to_host, sums))
+
+    def gather(self, function: Callable[..., T], *args: Any) -> list[T]:
+        return [function(self.whole, *args)] if self.whole.design.shape[0] else []
+
+    def map(self, function: Callable[..., Block], *args: Any) -> "Local":
+        return Local(function(self.whole, *args), self.kept, split=self._split)
+
+    def export(self, values: NDArray[Any]) -> Array:
+        return self.whole.design.asarray(values)
+
+    def take_columns(self, index: Index) -> "Local":
+        """The same rows with only the chosen columns."""
+        return self.map(lambda block: replace(block, design=block.design.take_columns(index)))
+
+
+def add(left: tuple[Array, ...], right: tuple[Array, ...]) -> tuple[Array, ...]:
+    """Two blocks' results, added entry by entry."""
+    with np.errstate(all="ignore"):
+        return tuple(a + b for a, b in zip(left, right, strict=True))

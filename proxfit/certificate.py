@@ -1,0 +1,241 @@
+"""Bounds on how far a point is from optimal. docs/certificate.md derives them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from proxfit import passes
+from proxfit.arrays import EPS, Array, Floats, Index
+from proxfit.backends import Block
+from proxfit.losses import Loss
+from proxfit.problem import ROUNDING, Point, Problem
+from proxfit.threads import threads
+
+#: The most entries on which the dual point is corrected; it takes a Gram matrix of them.
+MOST_PINNED = 2048
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """How good an answer is.
+
+    Attributes
+    ----------
+    objective : float
+        The objective at the answer.
+    gap : float
+        An upper bound on `objective - optimum`; infinite where the problem has no such bound.
+    kkt : float
+        The largest entry of the least subgradient, with the columns centred at their means.
+    prox_residual : float
+        The same for each column's own scale, relative to the rows' derivatives: it has no units.
+        It is zero exactly where a proximal gradient step does not move.
+    """
+
+    objective: float
+    gap: float
+    kkt: float
+    prox_residual: float
+
+
+def certify(problem: Problem, coef: Any, intercept: Any = 0.0) -> Certificate:
+    """Score anyone's answer to `problem`, and bound its distance from the optimum."""
+    with threads:
+        point = problem.at(problem.pack(coef, intercept))
+        objective, gap = problem.value(point), math.inf
+        if not math.isfinite(objective):
+            return Certificate(math.inf, gap, math.inf, math.inf)
+        if obstacle(problem) is None:
+            gap = duality_gap(problem, point)
+            if gap > 1e-10 * (objective - problem.facts.least):
+                gap = min(gap, duality_gap(problem, point, effort=200))
+        kkt = float(residual(problem, point).max())
+        return Certificate(objective, gap, kkt, stationarity(problem, point))
+
+
+def obstacle(problem: Problem) -> str | None:
+    """Why no useful bound exists for this problem, or None if one does."""
+    loss, penalty = problem.loss, problem.penalty
+    if not (loss.convex and penalty.convex):
+        return "the problem is not convex"
+    if not loss.defines("conjugate"):
+        return "the loss has no conjugate"
+    free = penalty.unpenalised(problem.coef_shape)
+    if not penalty.certifies:
+        return "the penalty has no conjugate" if free is None else "there is no penalty"
+    if free is not None and free.sum() > MOST_PINNED:
+        return f"more than {MOST_PINNED} coefficients are unpenalised"
+    return None
+
+
+def _step(problem: Problem, point: Point) -> Any:
+    """A step that is short enough for a proximal gradient step to descend."""
+    smoothness = problem.loss.smoothness
+    curvature = smoothness if smoothness < math.inf else max(float(point.lever[-1]), EPS)
+    return 1 / (curvature * len(problem.spread) * problem.metric(problem.spread**2))
+
+
+def residual(problem: Problem, point: Point) -> Floats:
+    """The size of each entry of the objective's least subgradient."""
+    sizes = np.abs(point.gradient)
+    step = _step(problem, point)
+    sizes[..., :-1] = problem.penalty.residual(point.w, point.gradient[..., :-1], step)
+    return sizes
+
+
+def stationarity(problem: Problem, point: Point) -> float:
+    """The largest cosine between a column and what the penalty leaves of the rows' derivatives."""
+    largest = float((residual(problem, point) / problem.spread).max())
+    # Near a perfect fit the derivatives are themselves rounding error.
+    largest -= min(problem.loss.smoothness, float(point.lever[-1])) * point.blur
+    return largest / max(point.pull, largest) if largest > 0 else 0.0
+
+
+def duality_gap(problem: Problem, point: Point, effort: float = 0.0) -> float:
+    """An upper bound on the objective at `point` less the optimum.
+
+    The dual point is the rows' derivatives, corrected so that the intercept and the unpenalised
+    coefficients feel no pull, and then shrunk into the domain of the penalty's conjugate. With
+    `effort`, about that many passes are spent on correcting it on the support as well, which
+    makes the bound nearly exact close to the optimum.
+    """
+    penalty, w = problem.penalty, point.w
+    value = float(penalty.value(w))
+    # A zero dual point is always feasible.
+    gap = point.loss - problem.facts.least + value + penalty.conjugate(np.zeros(w.shape))
+    index, target = _pins(problem, point, effort)
+    for _ in range(3):
+        v, shift = _corrected(problem, point, index, target)
+        if v is None:
+            break
+        # The correction may turn the pull on an unpenalised coefficient away from its bound.
+        turned = _turned(problem, v)
+        if len(turned) == 0:
+            factor, slack = penalty_gap(problem, point, v, value)
+            if slack < gap:
+                (rows,) = problem.rows.sum(_loss_gap, problem.loss, point.x, shift, factor)
+                gap = min(gap, point.loss + float(rows) + slack)  # a NaN leaves gap as it is
+            break
+        index = np.union1d(index, turned)
+    if gap < -1e-7 * (abs(point.loss) + abs(value) + problem.facts.magnitude) - 1e3 * point.noise:
+        raise ValueError(
+            f"the duality gap is negative ({gap:.3g}): the conjugate of {problem.loss} or of "
+            f"{problem.given_penalty} does not belong to its value"
+        )
+    return max(gap, 0.0) * (1 + 1e-9) + point.noise + ROUNDING * abs(value)
+
+
+def penalty_gap(problem: Problem, point: Point, v: Floats, value: float) -> tuple[float, float]:
+    """A factor for the dual point whose pull is `v`, and the penalty's part of the gap with it."""
+    penalty, inner = problem.penalty, float(np.vdot(v, point.w))
+
+    def slack(factor: float) -> float:
+        return value + penalty.conjugate(factor * v) - factor * inner
+
+    factor, whole = penalty.shrink(v), slack(1.0)
+    if factor < 1:
+        shrunk = slack(factor)
+        # Shrinking costs the loss about this much; for the squared loss, exactly.
+        if shrunk + (1 - factor) ** 2 * (point.loss - problem.facts.least) < whole:
+            return factor, shrunk
+    return 1.0, whole
+
+
+def _pins(problem: Problem, point: Point, effort: float) -> tuple[Index, Floats]:
+    """The entries of `x` whose pull the dual point is made to match, and the pull for each."""
+    pinned, target = np.zeros(point.x.shape, dtype=bool), np.zeros(point.x.shape)
+    pinned[..., -1] = problem.fit_intercept
+    free = problem.penalty.unpenalised(problem.coef_shape)
+    if effort or free is not None:
+        step, pull = _step(problem, point), -point.gradient[..., :-1]
+        active, subgradient = problem.penalty.face(point.w + step * pull, step)
+        if free is not None:
+            pinned[..., :-1] = active & free
+        if effort:
+            facts = problem.facts
+            most = min(
+                int(math.sqrt(16 * effort * max(facts.size, 1e6) / facts.count)), MOST_PINNED
+            )
+            if active.sum() > most:  # keep those whose pull is furthest from what it should be
+                miss = active * np.abs(pull - subgradient) / (np.abs(subgradient) + 1e-100)
+                active = miss > np.sort(miss, axis=None)[-most - 1]
+            pinned[..., :-1] |= active
+            target[..., :-1] = active * subgradient
+    return np.flatnonzero(pinned), target
+
+
+def _turned(problem: Problem, v: Floats) -> Index:
+    """The unpenalised entries of `x` whose pull no bound holds."""
+    free = problem.penalty.unpenalised(problem.coef_shape)
+    if free is None:
+        return np.empty(0, dtype=np.intp)
+    far = problem.penalty.prox(np.where(free, np.sign(v) * 1e300, 0.0), 1.0)
+    return np.flatnonzero(problem.join(free & (np.abs(far) == 1e300), np.zeros(())))
+
+
+def _corrected(
+    problem: Problem, point: Point, index: Index, target: Floats
+) -> tuple[Floats | None, Floats | float]:
+    """Move the dual point so that its pull on the entries `index` is `target`.
+
+    Each row's derivative moves by its room times `shift . x_i`. Returns the new pull on the
+    coefficients, or None if the intercept cannot be freed of its pull, and that shift.
+    """
+    v, wanted, p = -point.gradient, target.ravel()[index], problem.n_features
+    spread = problem.spread[index % (p + 1)]
+    rounding = ROUNDING * (4 + math.sqrt(problem.facts.count) / 8) * spread
+    size, room = point.pull, float(point.lever[-1])
+    shift: Floats | float = 0.0
+
+    def miss() -> Floats:
+        return v.ravel()[index] - wanted
+
+    if (np.abs(miss()) <= rounding * size).all():
+        pass
+    elif len(index) == 1 and index[0] == p and v.ndim == 1:
+        # The usual case needs no further read of X: the point carries the intercept's effect.
+        if not room > 0:
+            return None, shift
+        shift = float(v[-1]) / room
+        return (v - shift * point.lever)[:-1], shift
+    else:
+        (gram,) = problem.rows.sum(passes.gram, problem.loss, point.x, index, None)
+        if not np.isfinite(gram).all():
+            return None, shift
+        scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+        values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
+        inverse = np.divide(1, values, np.zeros(len(index)), where=values > 1e-14 * len(index))
+        shift = np.zeros(v.shape)
+        for _ in range(3):  # further rounds refine a badly conditioned solve
+            shift.ravel()[index] += vectors @ (inverse * (miss() / scale @ vectors)) / scale
+            coef, intercept, square = problem.rows.sum(_pull, problem.loss, point.x, shift)
+            v, size = -problem.join(coef, intercept), max(point.pull, math.sqrt(square))
+            if (np.abs(miss()) <= rounding * size).all():
+                break
+    # What is left is below the rounding error of the pull itself, so the target is as good a
+    # reading of it. Without this, a penalty fainter than that error could never be matched.
+    met = np.abs(miss()) <= rounding * size
+    v.ravel()[index[met]] = wanted[met]
+    return (None if v[..., -1].any() else v[..., :-1]), shift
+
+
+def _dual(block: Block, loss: Loss, x: Floats, shift: Floats | float) -> Array:
+    gradient, room = passes.scores(block, loss, x).gradient, passes.bend(block, loss, x, None)
+    if isinstance(shift, float):
+        return gradient + shift * room[0] if shift else gradient
+    return gradient + passes.apply(room, passes.predict(block, shift))
+
+
+def _pull(block: Block, loss: Loss, x: Floats, shift: Floats) -> tuple[Array, ...]:
+    theta, s = _dual(block, loss, x, shift), block.weight
+    return (*passes.pull_back(block, x, passes.weighted(s, theta)), passes.total(s, theta**2))
+
+
+def _loss_gap(
+    block: Block, loss: Loss, x: Floats, shift: Floats | float, factor: float
+) -> tuple[Array]:
+    theta, s = factor * _dual(block, loss, x, shift), block.weight
+    z = passes.scores(block, loss, x).z
+    return (s @ loss.conjugate(theta, block.y) - passes.total(s, theta * z),)

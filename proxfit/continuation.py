@@ -1,0 +1,68 @@
+"""Solving one problem under many multiples of its penalty, each starting from the last."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from proxfit import certificate
+from proxfit.arrays import Floats
+from proxfit.penalties import ElasticNet
+from proxfit.problem import Point, Problem
+from proxfit.result import Result
+from proxfit.solvers import new_run, pick
+from proxfit.solvers.driver import drive
+from proxfit.threads import threads
+
+
+def null_point(problem: Problem) -> Point:
+    """The solution under an infinite penalty: only what is unpenalised is fitted."""
+    x = problem.start()
+    lower = upper = x.reshape(-1, x.shape[-1])[0, :-1]
+    if isinstance(problem.penalty, ElasticNet):
+        l1, l2, low, high = problem.penalty.terms
+        lower, upper = np.where(l1 + l2 > 0, lower, low), np.where(l1 + l2 > 0, upper, high)
+    held = problem.with_penalty(ElasticNet(0.0, lower=lower, upper=upper))
+    run = new_run(held, 0.0)
+    run.point = point = held.at(x)
+    # The largest alpha is read off this gradient, so go on to rounding level, past any gap.
+    iterates = islice(pick("auto", held).iterate(held, run), 200)
+    while certificate.stationarity(held, point) > 1e-13:
+        if not isinstance(new := next(iterates, None), Point):
+            break
+        point = new
+    return point
+
+
+def alpha_max(problem: Problem) -> float:
+    """The least multiple of the problem's penalty that zeroes every penalised coefficient.
+
+    Raises NotImplementedError if the penalty cannot say.
+    """
+    with threads:
+        pull = -null_point(problem).gradient[..., :-1]
+    return problem.penalty.alpha_max(pull) * (1 + 1e-10)  # so that rounding leaves exact zeros
+
+
+def follow(
+    problem: Problem,
+    alphas: Floats,
+    solver: Any = "auto",
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    random_state: Any = None,
+) -> Iterator[Result]:
+    """The certified answer under each of `alphas` times the problem's penalty, largest first.
+
+    It gives no warning: each result says whether it converged.
+    """
+    run = new_run(problem, tol, None, random_state)
+    with threads:
+        point = null_point(problem)
+    for alpha in alphas:
+        here = problem.times(float(alpha))
+        run = replace(run, problem=here, x=point.x, point=point, warm=True)
+        result, point = drive(pick(solver, here), run, max_iter)
+        yield result

@@ -1,0 +1,36 @@
+"""Losses, as functions of the scores and the targets. A loss never sees X."""
+
+from proxfit import checks
+from proxfit.losses.base import Loss
+from proxfit.losses.huber import Huber
+from proxfit.losses.logistic import Logistic
+from proxfit.losses.multinomial import Multinomial
+from proxfit.losses.poisson import Poisson
+from proxfit.losses.squared import Squared
+from proxfit.losses.squared_hinge import SquaredHinge
+
+__all__ = [
+    "LOSSES",
+    "Huber",
+    "Logistic",
+    "Loss",
+    "Multinomial",
+    "Poisson",
+    "Squared",
+    "SquaredHinge",
+    "as_loss",
+]
+
+LOSSES: dict[str, Loss] = {
+    "squared": Squared(),
+    "huber": Huber(),
+    "poisson": Poisson(),
+    "logistic": Logistic(),
+    "multinomial": Multinomial(),
+    "squared_hinge": SquaredHinge(),
+}
+
+
+def as_loss(loss: str | Loss) -> Loss:
+    """The loss of that name, or the object itself."""
+    return loss if isinstance(loss, Loss) else checks.choice("loss", loss, LOSSES)

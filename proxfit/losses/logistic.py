@@ -1,0 +1,43 @@
+"""log(1 + e^z) - y z, with y in {0, 1}"""
+
+import numpy as np
+
+from proxfit.arrays import EPS, Array, Floats, namespace
+from proxfit.losses.base import Loss, xlogx
+
+
+class Logistic(Loss):
+    """The log loss of two classes.
+
+    Formulas use the margin `(1 - 2y) z`, in which well-fitted rows keep all their digits.
+    """
+
+    classifies = True
+    smoothness = 0.25
+
+    def value(self, z: Array, y: Array) -> Array:
+        xp = namespace(z)
+        size = xp.abs(z)
+        return xp.log1p(xp.exp(-size)) + ((0.5 - y) * z + 0.5 * size)
+
+    def gradient(self, z: Array, y: Array) -> Array:
+        sign = 1 - 2 * y
+        return sign / (1 + namespace(z).exp(-sign * z))
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        xp = namespace(z)
+        odds = xp.exp(-xp.abs(z))
+        return odds / (1 + odds) ** 2
+
+    def conjugate(self, theta: Array, y: Array) -> Array:
+        xp = namespace(theta)
+        wrong = (1 - 2 * y) * theta  # the probability of the other class
+        inside = xlogx(wrong) + (1 - wrong) * xp.log1p(wrong * (EPS / 2 - 1))
+        return xp.where(wrong > 1, xp.inf, inside)
+
+    def room(self, z: Array, y: Array, gradient: Array) -> Array:
+        wrong = namespace(z).abs(gradient)
+        return wrong * (1 - wrong)
+
+    def start(self, mean: Floats) -> Floats:
+        return np.asarray(np.log(mean[1]) - np.log(mean[0]))

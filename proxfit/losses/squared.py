@@ -1,0 +1,27 @@
+"""(z - y)^2 / 2"""
+
+from proxfit.arrays import Array, Floats, namespace
+from proxfit.losses.base import Loss
+
+
+class Squared(Loss):
+    """Half the squared error."""
+
+    quadratic = True
+    translates = True
+    smoothness = 1.0
+
+    def value(self, z: Array, y: Array) -> Array:
+        return 0.5 * (z - y) ** 2
+
+    def gradient(self, z: Array, y: Array) -> Array:
+        return z - y
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        return namespace(z).ones_like(z)
+
+    def conjugate(self, theta: Array, y: Array) -> Array:
+        return theta * (0.5 * theta + y)
+
+    def start(self, mean: Floats) -> Floats:
+        return mean

@@ -1,0 +1,156 @@
+"""What is computed on one block of rows. `Rows.sum` adds the results over all blocks.
+
+`x` holds the coefficients with the intercept of the centred columns after them: it is (p + 1,),
+or (K, p + 1) for K classes. An `index` counts along `x.ravel()`. Weights sum to one over all rows.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from proxfit.arrays import EPS, TINY, Array, Floats, Index, namespace
+from proxfit.backends import Block
+from proxfit.losses import Loss
+
+#: For each row, `a` and `u` of a matrix `diag(a) - u u^T`; `u` is None if there is no such part.
+Bend = tuple[Array, Array | None]
+
+
+@dataclass
+class Scores:
+    """A block's scores at `x` and what follows from them, kept until another `x` is asked for."""
+
+    x: Floats
+    z: Array
+    value: Array
+    gradient: Array
+    bends: dict[float | None, Bend] = field(default_factory=dict)
+
+
+def predict(block: Block, x: Floats) -> Array:
+    """`X w + b`, without the offset."""
+    intercept = float(x[-1]) if x.ndim == 1 else block.design.asarray(np.array(x[:, -1]))
+    return block.design.matvec(x[..., :-1]) + intercept
+
+
+def linear(block: Block, x: Floats) -> Array:
+    """The scores `z`."""
+    return predict(block, x) if block.offset is None else predict(block, x) + block.offset
+
+
+def scores(block: Block, loss: Loss, x: Floats) -> Scores:
+    """The scores at `x`. The same array `x` is recognised, so it must never be changed."""
+    known: Scores | None = block.memo[0]
+    if known is None or known.x is not x:
+        z = linear(block, x)
+        known = block.memo[0] = Scores(x, z, loss.value(z, block.y), loss.gradient(z, block.y))
+    return known
+
+
+def weighted(weight: Array, rows: Array) -> Array:
+    """Each row times its weight."""
+    return (weight if rows.ndim == 1 else weight[:, None]) * rows
+
+
+def total(weight: Array, rows: Array) -> Array:
+    """The weighted sum of all entries."""
+    return weight @ (rows if rows.ndim == 1 else namespace(rows).sum(rows, axis=1))
+
+
+def pull_back(block: Block, x: Floats, rows: Array) -> tuple[Array, Array]:
+    """The transpose of `predict`: the parts for the coefficients and for the intercept."""
+    xp = namespace(rows)
+    return block.design.rmatvec(rows), xp.sum(rows, axis=0 if x.ndim == 2 else None)
+
+
+def bend(block: Block, loss: Loss, x: Floats, damping: float | None) -> Bend:
+    """The rows' curvatures plus `damping` secants; with None, the room that a certificate has."""
+    at, y = scores(block, loss, x), block.y
+    if damping not in at.bends:
+        a = loss.room(at.z, y, at.gradient) if damping is None else loss.curvature(at.z, y)
+        if damping and not loss.quadratic:
+            # Twice the curvature of the parabola that has this row's value, slope and least
+            # value. It bounds the step where the loss itself is straight.
+            least = loss.least(y)
+            height = at.value if least is None else at.value - least * (1 - 1e3 * EPS)
+            height = namespace(a).abs(height) + TINY
+            a = a + damping * weighted(1 / height, at.gradient**2)
+        at.bends[damping] = a, loss.coupling(at.z, y)
+    return at.bends[damping]
+
+
+def apply(matrix: Bend, rows: Array) -> Array:
+    """Each row multiplied by its own matrix."""
+    a, u = matrix
+    if u is None:
+        return a * rows
+    return a * rows - u * namespace(u).sum(u * rows, axis=1, keepdims=True)
+
+
+def evaluate(block: Block, loss: Loss, x: Floats, *also: Any) -> tuple[Array, ...]:
+    """The sums that make a `Point`, in one read; with an index and a damping, `gram` as well."""
+    at, s = scores(block, loss, x), block.weight
+    room, _ = bend(block, loss, x, None)
+    slope = weighted(s, at.gradient)
+    if slope.ndim == 1:
+        coef, lever = block.design.rmatvec_pair(slope, s * room)
+        intercept = s @ at.gradient
+    else:
+        coef, intercept = pull_back(block, x, slope)
+        lever = coef
+    sums = (s @ at.value, coef, intercept, lever, total(s, room), total(s, at.gradient**2))
+    return sums + gram(block, loss, x, *also) if also else sums
+
+
+def gradient(block: Block, loss: Loss, x: Floats) -> tuple[Array, Array]:
+    """The gradient alone."""
+    return pull_back(block, x, weighted(block.weight, loss.gradient(linear(block, x), block.y)))
+
+
+def diagonal(block: Block, loss: Loss, x: Floats, damping: float | None) -> tuple[Array, ...]:
+    """The Hessian's intercept row, diagonal and corner; for several classes, their average."""
+    a, u = bend(block, loss, x, damping)
+    if a.ndim == 2:
+        a = namespace(a).mean(a if u is None else namespace(a).abs(a - u * u), axis=1)
+    return (*block.design.moments(block.weight * a), block.weight @ a)
+
+
+def hessian_times(
+    block: Block, loss: Loss, x: Floats, damping: float | None, direction: Floats
+) -> tuple[Array, Array]:
+    """The Hessian at `x` times `direction`."""
+    moved = apply(bend(block, loss, x, damping), predict(block, direction))
+    return pull_back(block, x, weighted(block.weight, moved))
+
+
+def gram(
+    block: Block, loss: Loss, x: Floats, index: Index, damping: float | None, first: int = 0
+) -> tuple[Array]:
+    """The Hessian at `x` among the entries `index`, from its row `first` on."""
+    design, (a, u) = block.design, bend(block, loss, x, damping)
+    xp = namespace(a)
+    classes, columns = np.divmod(index, x.shape[-1])
+    root = xp.sqrt(weighted(block.weight, a))
+    u = None if u is None else weighted(xp.sqrt(block.weight), u)
+
+    def square(part: Array) -> Array:
+        return part[:, first:].T @ part
+
+    result = None
+    for rows, part in design.columns(columns):
+        if a.ndim == 1:
+            part *= root[rows, None]
+            piece = square(part)
+        elif x.ndim == 2:  # each coefficient moves the score of its own class
+            own = design.asarray(classes)
+            piece = square(part * xp.take(root[rows, :], own, axis=1))
+            piece = xp.where(own[first:, None] == own, piece, 0.0)
+            if u is not None:
+                piece -= square(part * xp.take(u[rows, :], own, axis=1))
+        else:  # each coefficient moves every score, and `part` is (rows, classes, columns)
+            piece = square(xp.reshape(part * root[rows, :, None], (-1, len(index))))
+            if u is not None:
+                piece -= square(xp.sum(part * u[rows, :, None], axis=1))
+        result = piece if result is None else result + piece
+    return (result,)

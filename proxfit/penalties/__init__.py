@@ -1,0 +1,21 @@
+"""Penalties: a value, a prox and a conjugate each. Constraints are penalties too."""
+
+from typing import Any
+
+from proxfit.penalties.base import Penalty
+from proxfit.penalties.derived import Derived
+from proxfit.penalties.elastic_net import ElasticNet
+from proxfit.penalties.group import GroupElasticNet
+
+__all__ = ["ElasticNet", "GroupElasticNet", "Penalty", "as_penalty"]
+
+
+def as_penalty(penalty: Any) -> Penalty:
+    """A `Penalty` for any object with `value` and `prox`. None is no penalty."""
+    if penalty is None:
+        return ElasticNet(alpha=0.0)
+    if isinstance(penalty, Penalty):
+        return penalty
+    if not all(callable(getattr(penalty, method, None)) for method in ("value", "prox")):
+        raise TypeError(f"penalty must have methods value(w) and prox(w, step), got {penalty!r}")
+    return Derived(penalty)

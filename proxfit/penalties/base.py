@@ -1,0 +1,87 @@
+"""What a penalty is."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from proxfit.arrays import EPS, Array, Floats, Mask
+
+
+class Penalty(ABC):
+    """A function of the coefficients, which are (p,) or (K, p). A constraint is one too.
+
+    Only `value` and `prox` are required. `conjugate` buys a finite duality gap. A method
+    `cvxpy(w)`, which returns a CVXPY expression or `(expression, constraints)`, buys the reference
+    solver and its checks. The other methods have general versions here, which a penalty may
+    replace with exact or faster ones. Solvers call them all with NumPy arrays.
+    """
+
+    #: A sum over single coefficients. Only such a penalty is given a step per coefficient.
+    separable: bool = False
+    convex: bool = True
+
+    @abstractmethod
+    def value(self, w: Array) -> float:
+        """The penalty at `w`; infinite where a constraint is broken."""
+
+    @abstractmethod
+    def prox(self, w: Array, step: Any) -> Array:
+        """The `u` that minimises `value(u) + |u - w|^2 / (2 step)`, as a new array."""
+
+    def conjugate(self, v: Floats) -> float:
+        """`sup_w v . w - value(w)`; infinite outside its domain."""
+        raise NotImplementedError
+
+    @property
+    def certifies(self) -> bool:
+        """Whether a duality gap can say anything about a problem with this penalty."""
+        return self.convex and type(self).conjugate is not Penalty.conjugate
+
+    def check(self, shape: tuple[int, ...]) -> None:  # noqa: B027
+        """Raise a ValueError if the settings do not fit coefficients of this shape."""
+
+    def shrink(self, v: Floats) -> float:
+        """A factor in [0, 1] that brings `v` into the conjugate's domain, as large as may be."""
+        if math.isfinite(self.conjugate(v)):
+            return 1.0
+        low, high = 0.0, 1.0
+        for _ in range(52):
+            middle = (low + high) / 2
+            inside = math.isfinite(self.conjugate(middle * v))
+            low, high = (middle, high) if inside else (low, middle)
+        return low
+
+    def unpenalised(self, shape: tuple[int, ...]) -> Mask | None:
+        """The coefficients that the penalty leaves free to grow without end, if there are any."""
+        return None
+
+    def face(self, w: Floats, step: Any) -> tuple[Mask, Floats]:
+        """The coefficients that `prox(w, step)` leaves active, and a subgradient at that point."""
+        u = self.prox(w, step)
+        return u != 0, (w - u) / step
+
+    def residual(self, w: Floats, gradient: Floats, step: Any) -> Floats:
+        """The size of each entry of the least subgradient of loss plus penalty.
+
+        This version measures how far a short proximal step moves. A step that is lost to
+        rounding must not pass for a fixed point, hence the second term.
+        """
+        return (np.abs(w - self.prox(w - step * gradient, step)) + EPS * np.abs(w)) / step
+
+    def alpha_max(self, v: Floats) -> float:
+        """The least multiple of the penalty that holds it at its minimum against the pull `v`."""
+        raise NotImplementedError
+
+    def times(self, alpha: float) -> "Penalty":
+        """This penalty multiplied by `alpha`."""
+        from proxfit.penalties.derived import Derived
+
+        return self if alpha == 1 else Derived(self, alpha=alpha)
+
+    def standardized(self, sd: Floats) -> "Penalty":
+        """The penalty that sees `sd * w`."""
+        from proxfit.penalties.derived import Derived
+
+        return Derived(self, sd=sd)

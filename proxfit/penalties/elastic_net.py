@@ -1,0 +1,211 @@
+"""alpha * sum_j f_j * (l1_ratio * |w_j| + (1 - l1_ratio) / 2 * w_j^2),  lower <= w <= upper"""
+
+import copy
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from proxfit import checks
+from proxfit.arrays import EPS, Array, Floats, Index, Mask, like, namespace
+from proxfit.penalties.base import Penalty
+
+
+class Terms(NamedTuple):
+    """An elastic net spelled out: each field is a scalar or has an entry per coefficient."""
+
+    l1: Any
+    l2: Any
+    lower: Any
+    upper: Any
+
+
+class ElasticNet(Penalty):
+    """The elastic net, with a factor and bounds for each coefficient.
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+    l1_ratio : float
+        The share of the L1 norm: 1 is the lasso and 0 is ridge.
+    factor : float or array of shape (p,), optional
+        Multiplies each coefficient's penalty, as given. 0 frees a coefficient.
+    lower, upper : float or array of shape (p,), optional
+        Bounds on the coefficients. An infinite entry means no bound.
+    """
+
+    separable = True
+
+    def __init__(
+        self,
+        alpha: float = 0.01,
+        l1_ratio: float = 0.5,
+        factor: Any = None,
+        lower: Any = None,
+        upper: Any = None,
+    ) -> None:
+        self.alpha = checks.number("alpha", alpha)
+        self.l1_ratio = checks.number("l1_ratio", l1_ratio, 0, 1)
+        self.factor = _setting("factor", factor, finite=True)
+        self.lower = _setting("lower", lower, finite=False)
+        self.upper = _setting("upper", upper, finite=False)
+        self.sd: Floats | None = None
+        if self.factor is not None and (self.factor < 0).any():
+            raise ValueError("the penalty factor (factor, penalty_factor) must not be negative")
+        if self.bounded:
+            self._check_bounds()
+
+    def _check_bounds(self) -> None:
+        _, _, lower, upper = self.terms
+        if np.ndim(lower) and np.ndim(upper) and len(lower) != len(upper):
+            raise ValueError(f"lower has {len(lower)} entries but upper has {len(upper)}")
+        if np.any(lower > upper) or np.any(lower == math.inf) or np.any(upper == -math.inf):
+            raise ValueError("lower must not exceed upper, and a finite value must lie between")
+
+    @property
+    def bounded(self) -> bool:
+        """Whether any bounds were given."""
+        return self.lower is not None or self.upper is not None
+
+    @property
+    def terms(self) -> Terms:
+        """The weights of `|w|` and of `w^2 / 2`, and the bounds."""
+        weight = self.alpha if self.factor is None else self.alpha * self.factor
+        l1, l2 = weight * self.l1_ratio, weight * (1 - self.l1_ratio)
+        if self.sd is not None:
+            l1, l2 = l1 * self.sd, l2 * self.sd**2
+        lower = -math.inf if self.lower is None else self.lower
+        return Terms(l1, l2, lower, math.inf if self.upper is None else self.upper)
+
+    def _terms_for(self, w: Array) -> tuple[Array, Terms]:
+        if isinstance(w, np.ndarray | list | tuple):
+            return np.asarray(w, dtype=np.float64), self.terms
+        xp = namespace(w)
+        return xp.astype(w, xp.float64), Terms(*(like(term, w) for term in self.terms))
+
+    def value(self, w: Array) -> float:
+        w, (l1, l2, lower, upper) = self._terms_for(w)
+        xp = namespace(w)
+        if self.bounded and xp.any((w < lower) | (w > upper)):
+            return math.inf
+        size = xp.abs(w)
+        return float(xp.sum(size * (l1 + 0.5 * l2 * size)))
+
+    def prox(self, w: Array, step: Any) -> Array:
+        w, (l1, l2, lower, upper) = self._terms_for(w)
+        xp = namespace(w)
+        if isinstance(step, np.ndarray | list | tuple):
+            step = like(step, w)
+        cut = step * l1
+        u = (w - xp.minimum(xp.maximum(w, -cut), cut)) / (1 + step * l2)
+        return xp.minimum(xp.maximum(u, lower), upper) if self.bounded else u
+
+    def conjugate(self, v: Floats) -> float:
+        l1, l2, lower, upper = self.terms
+        excess = np.maximum(np.abs(v) - l1, 0.0)
+        with np.errstate(all="ignore"):
+            if not self.bounded:
+                return float(np.where(excess > 0, excess * excess / (2 * l2), 0.0).sum())
+            w = np.clip(np.where(excess > 0, np.sign(v) * excess / l2, 0.0), lower, upper)
+            if np.isinf(w).any():
+                return math.inf
+            return float((w * (v - l1 * np.sign(w) - 0.5 * l2 * w)).sum())
+
+    @property
+    def certifies(self) -> bool:
+        l1, l2, lower, upper = self.terms
+        return bool(np.any(l1 + l2) or np.isfinite(lower).any() or np.isfinite(upper).any())
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        named = {"penalty_factor (factor)": self.factor, "lower": self.lower, "upper": self.upper}
+        for name, setting in named.items():
+            if setting is not None and setting.shape not in ((), shape[-1:]):
+                raise ValueError(f"{name} has {len(setting)} entries but X has {shape[-1]} columns")
+
+    def shrink(self, v: Floats) -> float:
+        # Also where an L2 part makes the conjugate finite: a faint one leaves it very large.
+        l1, l2, lower, upper = self.terms
+        size = np.abs(v)
+        over = size > l1
+        if self.bounded:
+            over &= np.where(v > 0, upper == math.inf, lower == -math.inf)
+        if np.ndim(l1):
+            over &= (l1 > 0) | (l2 == 0)
+        if not over.any():
+            return 1.0
+        return float(((l1 * over)[over] / size[over]).min()) * (1 - 4 * EPS)
+
+    def unpenalised(self, shape: tuple[int, ...]) -> Mask | None:
+        l1, l2, lower, upper = self.terms
+        free = (l1 + l2 == 0) & (upper - lower == math.inf)
+        return np.broadcast_to(free, shape) if np.any(free) else None
+
+    def face(self, w: Floats, step: Any) -> tuple[Mask, Floats]:
+        l1, l2, lower, upper = self.terms
+        u = self.prox(w, step)
+        return ((u != 0) | (l1 == 0)) & (lower < u) & (u < upper), l1 * np.sign(u) + l2 * u
+
+    def residual(self, w: Floats, gradient: Floats, step: Any) -> Floats:
+        return np.maximum(violation(self.terms, w, gradient), 0.0)
+
+    def alpha_max(self, v: Floats) -> float:
+        # Ridge never zeroes a coefficient, so start where a thousandth of it as L1 would.
+        l1, l2, lower, upper = self.terms
+        pull = np.maximum(v * (upper > 0), -v * (lower < 0))
+        weight = np.broadcast_to(l1 if self.l1_ratio else 1e-3 * l2 / _or_one(self.sd), v.shape)
+        return float(np.max(pull[weight > 0] / weight[weight > 0], initial=0.0))
+
+    def times(self, alpha: float) -> Self:
+        scaled = copy.copy(self)
+        scaled.alpha = self.alpha * alpha
+        return scaled
+
+    def standardized(self, sd: Floats) -> Penalty:
+        if not self.plain:
+            return super().standardized(sd)
+        scaled = copy.copy(self)
+        scaled.sd = sd  # the bounds stay in the user's units
+        return scaled
+
+    def take(self, columns: Index) -> Self:
+        """The penalty on some of the columns."""
+        part = copy.copy(self)
+        for name in ("factor", "lower", "upper", "sd"):
+            if np.ndim(setting := getattr(self, name)):
+                setattr(part, name, setting[columns])
+        return part
+
+    @property
+    def plain(self) -> bool:
+        """Whether `terms` is the whole story: a subclass may have changed the formulas."""
+        return type(self).value is ElasticNet.value and type(self).prox is ElasticNet.prox
+
+    def __repr__(self) -> str:
+        extras = [
+            f", {k}=..." for k in ("factor", "lower", "upper") if getattr(self, k) is not None
+        ]
+        settings = f"alpha={self.alpha:g}, l1_ratio={self.l1_ratio:g}{''.join(extras)}"
+        return f"{type(self).__name__}({settings})"
+
+
+def violation(terms: Terms, w: Floats, gradient: Floats) -> Floats:
+    """How steeply each coefficient could lower loss plus penalty; negative if it cannot."""
+    l1, l2, lower, upper = terms
+    slope = gradient + l2 * w
+    up = np.where(w < upper, np.where(w < 0, l1, -l1) - slope, -math.inf)
+    down = np.where(w > lower, np.where(w > 0, l1, -l1) + slope, -math.inf)
+    return np.maximum(up, down)
+
+
+def _setting(name: str, value: Any, *, finite: bool) -> Floats | None:
+    if value is None:
+        return None
+    array = checks.floats(name, value, finite=finite)
+    if array.ndim > 1:
+        raise ValueError(f"{name} must be a number or one per column, got shape {array.shape}")
+    return array
+
+
+def _or_one(sd: Floats | None) -> Any:
+    return 1.0 if sd is None else np.where(sd > 0, sd, 1.0)

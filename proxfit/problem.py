@@ -1,0 +1,348 @@
+"""A problem: data, loss and penalty, checked once and centred for the solvers."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from proxfit import checks, passes, survey
+from proxfit.arrays import EPS, Array, Floats, Index, to_host
+from proxfit.backends import Block, Local, load
+from proxfit.losses import Loss, as_loss
+from proxfit.penalties import as_penalty
+from proxfit.threads import threads
+
+#: Roundings allowed for in a score, a gradient or an objective.
+ROUNDING = 16 * EPS
+
+
+@dataclass(frozen=True)
+class Point:
+    """The loss and its gradient at `x`, which is laid out as `proxfit.passes` describes."""
+
+    x: Floats
+    loss: float
+    gradient: Floats
+    #: How the gradient moves when the certificate shifts every score; its last entry is the
+    #: mean room. With several classes only that entry is meaningful.
+    lever: Floats
+    #: The root mean square of the rows' derivatives.
+    pull: float
+    #: The rounding errors of a score and of `loss`.
+    blur: float
+    noise: float
+    #: The Hessian among some entries, if it was asked for in the same pass.
+    gram: Floats | None = None
+
+    @property
+    def w(self) -> Floats:
+        """The coefficients."""
+        return self.x[..., :-1]
+
+
+class Problem:
+    """Minimise `sum_i s_i loss(x_i . w + b + offset_i, y_i) / sum_i s_i + penalty(w)`.
+
+    Parameters
+    ----------
+    X : array of shape (n, p)
+        Dense or sparse. Its kind picks the backend. It is read, never changed, and must not be
+        changed while the problem is in use.
+    y : array of shape (n,)
+        Numbers; for a classification loss, the labels 0..K-1.
+    loss : str or Loss
+        "squared", "huber", "poisson", "logistic", "multinomial", "squared_hinge" or an object.
+    penalty : object with `value` and `prox`, optional
+        None is no penalty.
+    sample_weight, offset : arrays of shape (n,), optional
+        A multinomial offset is (n, K).
+    fit_intercept : bool
+        Whether there is a free intercept `b`.
+    standardize : bool
+        Whether the penalty sees `sd * w`, with `sd` the columns' weighted standard deviations.
+
+    Attributes
+    ----------
+    penalty : Penalty
+        The penalty on `w` in the user's units, with any standardising folded in.
+    given_penalty : object
+        The penalty as it was passed.
+    n_samples, n_features, coef_shape
+        The sizes of X and of the coefficients.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        loss: str | Loss = "squared",
+        penalty: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+    ) -> None:
+        self.X, self.y, self.sample_weight, self.offset = X, y, sample_weight, offset
+        self.loss = as_loss(loss)
+        flags = {True: True, False: False}
+        self.fit_intercept = checks.choice("fit_intercept", fit_intercept, flags)
+        self.standardize = checks.choice("standardize", standardize, flags)
+        if sample_weight is not None and not self.loss.rowwise:
+            raise ValueError(f"sample_weight needs a loss that is a sum over rows, not {self.loss}")
+        with threads:
+            rows = load(X, y, sample_weight, offset, split=self.loss.rowwise)
+            self.facts = facts = survey.survey(rows, self.loss)
+            p = rows.width
+            several = facts.classes is not None and facts.outputs is None
+            self.coef_shape: tuple[int, ...] = (facts.classes or 0, p) if several else (p,)
+            as_penalty(penalty).check(self.coef_shape)
+
+            #: Taken from y and added to the intercept, so that a large mean costs no digits.
+            self.shift = float(facts.mean) if self.loss.translates and self.fit_intercept else 0.0
+            #: The intercept that a cold start takes.
+            self._null = np.zeros(self.coef_shape[:-1])
+            if self.fit_intercept:
+                self._null = self.loss.start(facts.mean - self.shift) - facts.offset_mean
+            self.rows = rows.map(survey.normalised, facts.weight, self.shift)
+            self._centre()
+        self._set_penalty(penalty)
+        #: Reads of the whole of X so far. Each run counts on its own copy of the problem.
+        self.meter = [0.0]
+        self._share = 1.0
+
+    def _centre(self) -> None:
+        self.centre, self.sd = np.zeros(self.rows.width), None
+        if self.fit_intercept or self.standardize:
+            mean, square, far = survey.centring(self.rows, self.facts.pivot)
+            self.sd = np.sqrt(square) if self.standardize else None
+            if self.fit_intercept:
+                self.centre, self.rows = mean, self.rows.map(survey.centred, mean, far)
+            else:
+                square = square + mean**2
+        else:
+            _, square = survey.moments(self.rows)
+        #: The root mean square of each centred column, then the intercept's; 1 in place of 0.
+        self.spread = np.append(np.sqrt(square), 1.0)
+        self.spread[self.spread == 0] = 1.0
+
+    def _set_penalty(self, penalty: Any) -> None:
+        self.given_penalty = as_penalty(None) if penalty is None else penalty
+        self.penalty = as_penalty(penalty)
+        if self.sd is not None:
+            self.penalty = self.penalty.standardized(self.sd)
+
+    # In the user's units
+
+    @property
+    def n_samples(self) -> int:
+        """The rows of X."""
+        return self.facts.count if self.rows.remote else len(self.y)
+
+    @property
+    def n_features(self) -> int:
+        """The columns of X."""
+        return self.rows.width
+
+    def with_penalty(self, penalty: Any) -> Self:
+        """The same data and loss under another penalty, without reading the data again."""
+        other = copy.copy(self)
+        other._set_penalty(penalty)
+        other.penalty.check(self.coef_shape)
+        return other
+
+    def times(self, alpha: float) -> Self:
+        """The same problem with its penalty multiplied by `alpha`."""
+        return self.with_penalty(as_penalty(self.given_penalty).times(alpha))
+
+    def objective(self, coef: Any, intercept: Any = 0.0) -> float:
+        """The mean loss plus the penalty."""
+        return self.value(self.at(self.pack(coef, intercept)))
+
+    def gradient(self, coef: Any, intercept: Any = 0.0, rows: Any = None) -> tuple[Array, Any]:
+        """The gradient of the mean loss, for the coefficients and for the intercept.
+
+        With `rows` (indices, a mask or a slice) it is that of the weighted mean over those rows.
+        """
+        part = self if rows is None else self.take_rows(self._positions(rows))
+        g = part.gradient_at(self.pack(coef, intercept))
+        return self._export(g[..., :-1] + g[..., -1:] * self.centre, g[..., -1])
+
+    def _positions(self, rows: Any) -> Index:
+        n, kept = self.n_samples, self.local("rows").kept
+        index = np.arange(n)[rows] if isinstance(rows, slice) else to_host(rows)
+        if index.dtype == bool and index.shape == (n,):
+            index = np.flatnonzero(index)
+        if index.ndim != 1 or index.dtype.kind not in "iu" or not len(index):
+            raise ValueError("rows must be a non-empty list of indices, a mask or a slice")
+        if index.min() < -n or index.max() >= n:
+            raise ValueError(f"rows has an index outside the {n} rows of X")
+        index = index.astype(np.intp) % n
+        if kept is None:
+            return index
+        position = np.minimum(np.searchsorted(kept, index), len(kept) - 1)
+        return position[kept[position] == index]
+
+    def lipschitz(self) -> float:
+        """A Lipschitz constant of `gradient`, in the coefficients and the intercept together."""
+        if self.loss.smoothness == math.inf:
+            return math.inf
+        size = self.n_features + 1
+
+        def times(v: Floats) -> Floats:
+            v = np.append(v.ravel()[:-1], self.fit_intercept * v.ravel()[-1])
+            v[-1] += self.centre @ v[:-1]
+            g = self.join(*self.rows.sum(_second_moment_times, v))
+            return np.append(g[:-1] + g[-1] * self.centre, g[-1])
+
+        start = np.random.default_rng(0).standard_normal(size)
+        with threads:
+            if not times(start).any():
+                return 0.0
+            operator: Any = LinearOperator((size, size), times, dtype=np.float64)
+            top = eigsh(operator, 1, which="LA", v0=start, tol=1e-10, return_eigenvectors=False)
+        return self.loss.smoothness * float(top[0]) * (1 + 1e-10)
+
+    def pack(self, coef: Any, intercept: Any) -> Floats:
+        """The solvers' `x` for the user's coefficients and intercept."""
+        w, b = checks.floats("coef", coef), checks.floats("intercept", intercept)
+        if w.shape != self.coef_shape and w.shape != (1, *self.coef_shape):
+            raise ValueError(f"coef must have shape {self.coef_shape}, got {w.shape}")
+        if b.size != 1 and b.shape != self.coef_shape[:-1]:
+            raise ValueError(f"intercept must have shape {self.coef_shape[:-1]}, got {b.shape}")
+        if b.any() and not self.fit_intercept:
+            raise ValueError("intercept must be 0 when fit_intercept is False")
+        x = np.empty((*self.coef_shape[:-1], self.n_features + 1))
+        x[..., :-1], x[..., -1] = w.reshape(self.coef_shape), b.squeeze()
+        for row in x.reshape(-1, x.shape[-1]):
+            row[-1] = _exact_dot(self.centre, row[:-1], row[-1], -self.shift)
+        return x
+
+    def unpack(self, x: Floats) -> tuple[Array, Any]:
+        """The user's coefficients and intercept for the solvers' `x`."""
+        rows = x.reshape(-1, x.shape[-1])
+        b = [-_exact_dot(self.centre, row[:-1], -row[-1], -self.shift) + 0.0 for row in rows]
+        return self._export(x[..., :-1] + 0.0, np.reshape(b, x.shape[:-1]))
+
+    def _export(self, coef: Floats, intercept: Floats) -> tuple[Array, Any]:
+        several = np.ndim(intercept) > 0
+        return self.rows.export(coef), self.rows.export(intercept) if several else float(intercept)
+
+    # For solvers
+
+    def start(self) -> Floats:
+        """A cold start: the intercept-only model, moved inside any constraints."""
+        x = np.zeros((*self.coef_shape[:-1], self.n_features + 1))
+        x[..., -1] = self._null
+        return self.feasible(x)
+
+    def feasible(self, x: Floats) -> Floats:
+        """`x`, or a point near it that breaks no constraint."""
+        if self.penalty.value(x[..., :-1]) < math.inf:
+            return x
+        x = x.copy()
+        x[..., :-1] = self.penalty.prox(x[..., :-1], 1e-30 / self.metric(self.spread**2))
+        return x
+
+    def at(self, x: Floats, *gram: Any) -> Point:
+        """Evaluate the loss at `x`; given an index and a damping, the Hessian there too."""
+        loss, coef, intercept, lever, rooms, square, *matrix = self.sum(passes.evaluate, x, *gram)
+        pull, room = math.sqrt(square), float(rooms)
+        size = float((np.abs(x) @ self.spread).max()) + self.facts.offset_size
+        blur = ROUNDING * size
+        noise = ROUNDING * (abs(float(loss)) + self.facts.magnitude)
+        noise += blur * (pull + min(self.loss.smoothness, room) * blur)
+        lever = np.append(lever, room) if coef.ndim == 1 else np.array([room])
+        gradient = self.join(coef, intercept)
+        return Point(x, float(loss), gradient, lever, pull, blur, noise, *matrix)
+
+    def gradient_at(self, x: Floats) -> Floats:
+        """The loss's gradient alone."""
+        return self.join(*self.sum(passes.gradient, x))
+
+    def value(self, point: Point) -> float:
+        """The objective at an evaluated point."""
+        return point.loss + float(self.penalty.value(point.w))
+
+    def sum(self, function: Any, *args: Any) -> tuple[Floats, ...]:
+        """One pass: `function(block, loss, *args)`, added up over the blocks."""
+        self.meter[0] += self._share
+        return self.rows.sum(function, self.loss, *args)
+
+    def join(self, coef: Floats, intercept: Floats) -> Floats:
+        """A gradient's two parts as one array. An intercept that is not fitted feels nothing."""
+        joined = np.empty((*coef.shape[:-1], coef.shape[-1] + 1))
+        joined[..., :-1], joined[..., -1] = coef, intercept if self.fit_intercept else 0.0
+        return joined
+
+    def metric(self, curvature: Floats) -> Any:
+        """What to divide a step by for the prox, given a curvature for each entry of `x`."""
+        if self.penalty.separable:
+            return curvature[..., :-1]
+        if self.sd is None:
+            return float(curvature[..., :-1].max())
+        scale = np.where(self.sd > 0, self.sd, 1.0) ** 2
+        return scale * (curvature[..., :-1] / scale).max()
+
+    def metered(self) -> Self:
+        """A copy that counts its own passes, so that runs can share a problem."""
+        other = copy.copy(self)
+        other.meter = [0.0]
+        return other
+
+    def local(self, what: str) -> Local:
+        """The rows, for `what` has to pick among them."""
+        if not isinstance(self.rows, Local):
+            raise ValueError(
+                f"{what} needs X in this process; on Dask arrays use the solver 'auto', "
+                "'prox_newton' or 'prox_grad', and the gradient of all rows"
+            )
+        if not self.loss.rowwise:
+            raise ValueError(f"{what} needs a loss that is a sum over rows, not {self.loss}")
+        return self.rows
+
+    def take_rows(self, index: Index, weight: Floats | None = None) -> Self:
+        """The problem on some rows, in the same coordinates; their weights are made to sum to 1."""
+        block = self.local("rows").whole.take(index)
+        weight = to_host(block.weight) if weight is None else weight
+        block = replace(block, weight=block.design.asarray(weight / (weight.sum() or 1.0)))
+        return self._on(Local(block))
+
+    def take_columns(self, index: Index, penalty: Any) -> Self:
+        """The problem on some columns, in the same coordinates, under a penalty for them."""
+        assert isinstance(self.rows, Local)
+        other = self._on(self.rows.take_columns(index))
+        other.coef_shape = (*self.coef_shape[:-1], len(index))
+        other.centre, other.spread = self.centre[index], np.append(self.spread[index], 1.0)
+        other.sd, other.penalty = None, penalty
+        return other
+
+    def _on(self, rows: Local) -> Self:
+        other, design = copy.copy(self), rows.whole.design
+        other.rows, other._share = rows, self._share * design.size / max(self.facts.size, 1)
+        other.facts = replace(self.facts, count=design.shape[0], size=design.size)
+        return other
+
+    def __repr__(self) -> str:
+        shape = f"{self.n_samples} x {self.n_features}"
+        return f"Problem({shape}, loss={self.loss}, penalty={self.given_penalty})"
+
+
+def _second_moment_times(block: Block, v: Floats) -> tuple[Array, Array]:
+    return passes.pull_back(block, v, passes.weighted(block.weight, passes.predict(block, v)))
+
+
+def _exact_dot(a: Floats, b: Floats, *more: float) -> float:
+    """`a . b + sum(more)`, rounded once: large means times coefficients cancel the intercept."""
+    used = np.flatnonzero(b)
+    a, b = a[used], b[used]
+    with np.errstate(all="ignore"):
+        product = a * b
+        # Keeping 26 bits of each factor makes the partial products, and so the error, exact.
+        a1, b1 = ((v.view(np.int64) & -(2**27)).view(np.float64) for v in (a, b))
+        error = ((a1 * b1 - product) + a1 * (b - b1) + (a - a1) * b1 + (a - a1) * (b - b1)).sum()
+    if not math.isfinite(error):
+        return math.nan
+    return math.fsum([*product.tolist(), error, *more])

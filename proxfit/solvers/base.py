@@ -1,0 +1,85 @@
+"""What a solver is: a generator of iterates, with no stopping rule, printing or warnings."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from proxfit.arrays import Array, Floats, to_host
+from proxfit.problem import Point, Problem
+
+
+@dataclass
+class Run:
+    """What a solver is told about one run.
+
+    Attributes
+    ----------
+    start : (coef, intercept)
+        Where to begin, in the user's units.
+    tol : float
+        The relative gap at which the driver stops.
+    rng : numpy.random.Generator
+        The only randomness that a solver should use.
+    """
+
+    problem: Problem
+    #: The start as the solvers' `x`, and whether it is better than a cold start.
+    x: Floats
+    warm: bool
+    tol: float
+    seed: Any = None
+    #: The start evaluated, if that is known.
+    point: Point | None = None
+    #: Whatever a solver keeps from one point of a path to the next.
+    memory: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def start(self) -> tuple[Array, Any]:
+        return self.problem.unpack(self.x)
+
+    @property
+    def rng(self) -> np.random.Generator:
+        self.seed = np.random.default_rng(self.seed)
+        return self.seed
+
+
+class Solver(ABC):
+    """A solver with its settings."""
+
+    name: str
+    #: The budget when the caller gives none.
+    max_iter: int = 10_000
+    #: Whether it runs on proxfit's own threads, with BLAS held to one.
+    native = True
+
+    def refusal(self, problem: Problem) -> str | None:
+        """Why this solver cannot take `problem`, or None if it can."""
+        return None
+
+    @abstractmethod
+    def iterate(self, problem: Problem, run: Run) -> Iterator[Point | Floats]:
+        """Yield each iterate, evaluated if the method has done so anyway. Never change one."""
+
+
+class Function(Solver):
+    """A user's `solver(problem, run)`, which yields `(coef, intercept)` pairs or returns one."""
+
+    native = False
+
+    def __init__(self, function: Callable[[Problem, Run], Any]) -> None:
+        self.function = function
+        self.name = getattr(function, "__name__", type(function).__name__)
+
+    def iterate(self, problem: Problem, run: Run) -> Iterator[Floats]:
+        answer = self.function(problem, run)
+        for pair in answer if isinstance(answer, Iterator) else [answer]:
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise TypeError(
+                    f"solver {self.name} must yield or return (coef, intercept), "
+                    f"got {type(pair).__name__}"
+                )
+            finite = all(np.isfinite(to_host(part)).all() for part in pair)
+            yield problem.pack(*pair) if finite else np.full(run.x.shape, np.nan)

@@ -1,0 +1,192 @@
+"""The one loop that runs every solver. It owns stopping, history, progress and the warning."""
+
+import math
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from proxfit import certificate
+from proxfit.arrays import EPS, Floats
+from proxfit.problem import ROUNDING, Point, Problem
+from proxfit.result import Result
+from proxfit.solvers.base import Run, Solver
+from proxfit.threads import threads
+
+#: Called with each iterate. What it returns is shown on the progress bar.
+Watcher = Callable[[Point], dict[str, Any] | None]
+
+
+class Judge:
+    """Decides whether a point is good enough, and keeps the best lower bound on the optimum."""
+
+    def __init__(self, problem: Problem, tol: float) -> None:
+        self.problem, self.tol = problem, tol
+        self.obstacle = certificate.obstacle(problem)
+        # The bound is kept as a pair, as their difference would round a small gap away.
+        self._objective, self._gap = 0.0, math.inf
+        self._null: float | None = None
+
+    def gap(self, objective: float) -> float:
+        """The least proven gap of a point with this objective."""
+        return max(self._gap + (objective - self._objective), 0.0)
+
+    def prove(self, point: Point, objective: float, effort: float = 0.0) -> None:
+        """Try for a better lower bound from this point."""
+        if self.obstacle is None and math.isfinite(objective):
+            gap = certificate.duality_gap(self.problem, point, effort)
+            if gap < self.gap(objective):
+                self._objective, self._gap = objective, gap
+
+    def accepts(self, point: Point, objective: float) -> bool:
+        """Whether the gap, or failing that stationarity, is within the tolerance."""
+        if not math.isfinite(objective):
+            return False
+        height = objective - self.problem.facts.least
+        if self.obstacle is not None:
+            if certificate.stationarity(self.problem, point) <= self.tol:
+                return True
+            # Separable classes have no optimum, only an objective that fades away.
+            return self.problem.loss.convex and abs(height) <= EPS * self._scale()
+        gap = self.gap(objective)
+        if gap <= self.tol * abs(height):
+            return True
+        # The floor is rounding error, unless that is large only because the coefficients are wild.
+        if gap <= (EPS * self.problem.shift) ** 2:
+            return True
+        return gap <= 4 * (point.noise + ROUNDING * abs(objective)) and gap <= 1e-11 * self._scale()
+
+    def _scale(self) -> float:
+        if self._null is None:
+            problem = self.problem.metered()
+            self._null = abs(problem.value(problem.at(problem.start()))) + problem.facts.magnitude
+        return self._null
+
+
+def drive(
+    solver: Solver,
+    run: Run,
+    max_iter: int | None = None,
+    verbose: bool = False,
+    watch: Watcher | None = None,
+) -> tuple[Result, Point]:
+    """Run a solver until its iterate is proven good enough, or it can do no more."""
+    problem, began = run.problem.metered(), time.perf_counter()
+    judge, budget = Judge(run.problem.metered(), run.tol), max_iter or solver.max_iter
+    trace: list[tuple[float, float, float, float]] = []
+    point, objective, converged, ending = None, math.inf, False, "stalled"
+    next_proof, next_polish, polished = 1, 8, 0.0
+    with ExitStack() as stack:
+        if solver.native:
+            stack.enter_context(threads)
+        bar = stack.enter_context(_progress(solver, budget)) if verbose else None
+        for n, iterate in enumerate(solver.iterate(problem, run), start=1):
+            with np.errstate(all="ignore"):
+                new = iterate if isinstance(iterate, Point) else judge.problem.at(iterate)
+                if not math.isfinite(new.loss):
+                    ending = "diverged"
+                    break
+                point, objective, passes = new, problem.value(new), problem.meter[0]
+            # A proof can cost more than an iteration, so long runs try one every 5% of the way.
+            if n >= next_proof:
+                next_proof = n + 1 + n // 20
+                judge.prove(point, objective)
+            converged = judge.accepts(point, objective)
+            if n >= next_polish and not converged:
+                judge.prove(point, objective, effort=max(passes - polished, 1.0))
+                next_polish, polished = n + 4 + n // 4, passes
+                converged = judge.accepts(point, objective)
+            trace.append((passes, time.perf_counter() - began, objective, judge.gap(objective)))
+            shown = watch(point) if watch else None
+            if bar is not None:
+                extra = {} if judge.obstacle else {"gap": f"{judge.gap(objective):.1e}"}
+                bar.set_postfix(shown or {"objective": f"{objective:.6g}", **extra}, refresh=False)
+                bar.update()
+            if converged or n >= budget:
+                ending = "budget"
+                break
+        if point is None:
+            point = run.point or problem.at(run.x)
+            objective = problem.value(point)
+        if not converged:
+            judge.prove(point, objective)
+            if not judge.accepts(point, objective):
+                judge.prove(point, objective, effort=max(problem.meter[0], 200.0))
+        coef, intercept = problem.unpack(point.x)
+        point = _as_returned(judge.problem, point, problem.pack(coef, intercept))
+        objective = problem.value(point)
+        if not judge.accepts(point, objective) and converged:
+            ending = "rounding"
+        converged = judge.accepts(point, objective) and ending != "diverged"
+    gap, measure = judge.gap(objective), certificate.stationarity(problem, point)
+    passes = trace.pop()[0] if trace else problem.meter[0]
+    trace.append((passes, time.perf_counter() - began, objective, gap))
+    message = _message(solver, judge, ending, converged, len(trace), objective, measure)
+    history = np.array(trace)
+    return (
+        Result(
+            coef, intercept, objective, gap, converged, measure, len(trace), solver.name, message,
+            history,
+        ),
+        point,
+    )  # fmt: skip
+
+
+def _as_returned(problem: Problem, point: Point, x: Floats) -> Point:
+    """The point that the user gets. Beside very large means, rounding the intercept moves it."""
+    moved = float(np.abs(x[..., -1] - point.x[..., -1]).max())
+    curvature = min(problem.loss.smoothness, 2 * float(point.lever[-1]) + 1)
+    change = moved * (float(np.abs(point.gradient[..., -1]).sum()) + curvature * moved)
+    return problem.at(x) if change > point.noise / 4 else point
+
+
+def _progress(solver: Solver, budget: int) -> Any:
+    from tqdm.auto import tqdm
+
+    # A generous budget is not a length, and would show a bar that never fills.
+    return tqdm(desc=solver.name, total=budget if budget <= 100 else None)
+
+
+def _message(
+    solver: Solver,
+    judge: Judge,
+    ending: str,
+    converged: bool,
+    n: int,
+    objective: float,
+    measure: float,
+) -> str:
+    if judge.obstacle is None:
+        gap, height = judge.gap(objective), abs(objective - judge.problem.facts.least)
+        state = f"a duality gap of {gap:.2g}"
+        if 0 < height < math.inf:
+            state += f" ({gap / height:.2g} of the objective)"
+    else:
+        state = f"a stationarity of {measure:.2g} (not certified: {judge.obstacle})"
+    if converged:
+        return f"converged with {state}"
+    faster = "" if solver.name == "prox_newton" else ", use solver='auto'"
+    advice = {
+        "budget": f"Raise max_iter{faster} or raise tol.",
+        "stalled": f"It could not improve on that. Rescale extreme columns{faster} or raise tol.",
+        "diverged": "Its next iterate was not finite. Use a smaller step or solver='auto'.",
+        "rounding": "The intercept cannot be stored precisely enough. Centre the columns and y.",
+    }[ending]
+    done = f"{n} iteration{'s' * (n != 1)}"
+    return f"{solver.name} stopped after {done} with {state}, short of tol={judge.tol:g}. {advice}"
+
+
+def warn(message: str) -> None:
+    """Give the convergence warning, pointing at the caller's line outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)
+
+
+_LIBRARIES = ("proxfit", "sklearn", "joblib")

@@ -1,0 +1,90 @@
+"""Coordinate descent on a quadratic model plus an elastic net.
+
+Both kernels move `u` in place. They stop, and return True, once a sweep gains no more than
+`accuracy` times what the first one did.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from proxfit.arrays import Floats
+from proxfit.jit import kernel
+
+
+@kernel
+def _best(u: float, slope: float, h: float, l1: float, l2: float, low: float, high: float) -> float:
+    """The minimiser along one coordinate."""
+    pull = h * u - slope
+    if abs(pull) <= l1:
+        new = 0.0
+    elif h + l2 > 0:
+        new = (pull - l1 if pull > 0 else pull + l1) / (h + l2)
+    else:
+        new = u
+    return min(max(new, low), high)
+
+
+@kernel
+def on_gram(
+    H: Floats, slope: Floats, u: Floats, terms: Floats, sweeps: int, accuracy: float
+) -> bool:
+    """Descend with H as a matrix. `slope`, the model's gradient at `u`, is kept up to date."""
+    first = 0.0
+    for sweep in range(sweeps):
+        gain = 0.0
+        for j in range(len(u)):
+            new = _best(u[j], slope[j], H[j, j], terms[0, j], terms[1, j], terms[2, j], terms[3, j])
+            move = new - u[j]
+            if move != 0:
+                u[j], row = new, H[j]
+                gain += move * move * (H[j, j] + terms[1, j])
+                for i in range(len(u)):
+                    slope[i] += move * row[i]
+        if sweep == 0:
+            first = gain
+        if gain <= accuracy * first:
+            return True
+    return False
+
+
+@kernel
+def on_columns(
+    data: Floats,
+    indices: Any,
+    indptr: Any,
+    weight: Floats,
+    mean: Floats,
+    diagonal: Floats,
+    slope: Floats,
+    u: Floats,
+    terms: Floats,
+    sweeps: int,
+    accuracy: float,
+) -> bool:
+    """Descend with `H = (X - mean)^T diag(weight) (X - mean)`, X being in CSC form."""
+    # Each row's weight beside its weighted move, so that an entry touches one cache line.
+    rows = np.zeros((len(weight), 2))
+    for i in range(len(weight)):
+        rows[i, 1] = weight[i]
+    first, moved, mass = 0.0, 0.0, np.sum(weight)
+    for sweep in range(sweeps):
+        gain = 0.0
+        for j in range(len(u)):
+            here = 0.0
+            for k in range(indptr[j], indptr[j + 1]):
+                here += data[k] * rows[indices[k], 0]
+            here += slope[j] - mean[j] * moved
+            new = _best(u[j], here, diagonal[j], terms[0, j], terms[1, j], terms[2, j], terms[3, j])
+            move = new - u[j]
+            if move != 0:
+                u[j] = new
+                gain += move * move * (diagonal[j] + terms[1, j])
+                moved += move * mean[j] * mass
+                for k in range(indptr[j], indptr[j + 1]):
+                    rows[indices[k], 0] += move * data[k] * rows[indices[k], 1]
+        if sweep == 0:
+            first = gain
+        if gain <= accuracy * first:
+            return True
+    return False

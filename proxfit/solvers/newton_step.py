@@ -1,0 +1,149 @@
+"""One proximal Newton step: choose a quadratic model, minimise it, and search along the result."""
+
+import math
+
+import numpy as np
+
+from proxfit import passes
+from proxfit.arrays import Floats, Index
+from proxfit.backends import Local
+from proxfit.penalties.elastic_net import Terms, violation
+from proxfit.problem import Point, Problem
+from proxfit.solvers.models import Columns, Gram, Products, change
+
+#: The largest working set that gets a Gram matrix.
+LARGEST_GRAM = 2048
+
+
+class Stepper:
+    """Takes Newton steps, and learns from each how good a Hessian the next one needs."""
+
+    def __init__(self, sample: Problem | None) -> None:
+        #: Rows that stand in for all in the Hessian, until that stalls.
+        self.sample = sample
+        self.damping = 1e-6
+        self.gram: Gram | None = None
+        self.keys: Index = np.empty(0, dtype=np.intp)
+        #: Whether the Gram matrix is the Hessian at every point, and whether it is due for renewal.
+        self.constant, self.stale = False, True
+        #: Whether a method without a Gram matrix has failed to finish.
+        self.crawled = False
+        #: Whether the last step could have had a better model.
+        self.rough = False
+
+    def step(
+        self, problem: Problem, point: Point, index: Index, keys: Index, terms: Terms,
+        exact: bool = True,
+    ) -> Point | None:  # fmt: skip
+        """A lower point that differs in the entries `index` alone, or None.
+
+        `keys` names those entries in the whole problem, of which this may be a part.
+        """
+        x, gradient = point.x.ravel()[index], point.gradient.ravel()[index]
+        while True:
+            self.rough = False
+            target = None
+            if not self._wants_gram(problem, point, len(index)):
+                local = isinstance(problem.rows, Local) and problem.rows.whole.design.descends
+                kind = Columns if local and point.x.ndim == 1 else Products
+                model = kind(problem, point.x, index, self.damping)
+                target, done = model.minimise(gradient, x, terms, 1e-3)
+                self.crawled = self.crawled or not done
+                self.gram, renewed = None, True
+            if target is None:
+                renewed = self._update_gram(problem, point, index, keys)
+                assert self.gram is not None
+                target = self.gram.minimise(gradient, x, terms, exact=exact)
+                self.rough = not self.constant and (self.sample is not None or not renewed)
+            new, length = self._search(problem, point, index, target, terms)
+            if new is not None:
+                self._learn(problem, point, new, index, terms, length, renewed)
+                return new
+            if not self.rough:
+                return None
+            self.stale, self.sample = True, None if renewed else self.sample
+
+    def _wants_gram(self, problem: Problem, point: Point, k: int) -> bool:
+        n, size = problem.facts.count, problem.facts.size
+        if k > LARGEST_GRAM:
+            return False
+        if self.crawled or problem.rows.remote or n * k * k < 4e6:
+            return True
+        if isinstance(problem.rows, Local) and problem.rows.whole.design.descends:
+            return n * k * k < (50 if point.x.ndim == 1 else 5000) * size * point.w[..., 0].size
+        return k <= max(3 * n, 256)
+
+    def _update_gram(self, problem: Problem, point: Point, index: Index, keys: Index) -> bool:
+        """Make the Gram matrix fit the working set. Returns whether it is of this very point."""
+        same = self.gram is not None and np.array_equal(keys, self.keys)
+        cheap = problem.facts.count * len(index) ** 2 < 4e6 or len(index) < 24
+        if same and (self.constant or not (self.stale or cheap or point.gram is not None)):
+            return self.constant
+        if self.sample is not None and 8 * len(index) > self.sample.facts.count:
+            self.sample = None
+        source = self.sample or problem
+        if same and point.gram is not None:
+            self.gram = Gram(point.gram)
+        elif self.constant and self.gram is not None:
+            position = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+            known = self.keys[position] == keys
+            order, first = np.argsort(~known, kind="stable"), int(known.sum())
+            (rows,) = source.sum(passes.gram, point.x, index[order], self.damping, first)
+            self.gram = self.gram.extended(position[known], rows, order)
+        else:
+            self.gram = Gram(*source.sum(passes.gram, point.x, index, self.damping))
+        self.keys, self.stale = keys, False
+        self.constant = problem.loss.quadratic and self.sample is None
+        return True
+
+    def _search(
+        self, problem: Problem, point: Point, index: Index, target: Floats, terms: Terms
+    ) -> tuple[Point | None, float]:
+        """Backtrack from `target` until the objective falls."""
+        start, gradient = point.x.ravel()[index], point.gradient.ravel()[index]
+        move = target - start
+        slope = float(gradient @ move) + change(terms, start, target)
+        # A round trip costs more than a Gram matrix, so remote rows send one with each gradient.
+        ahead = problem.rows.remote and self.gram is not None and not self.constant
+        length = 1.0
+        for _ in range(40 if slope < 0 else 0):
+            u = target if length == 1 else np.clip(start + length * move, terms.lower, terms.upper)
+            x = point.x.copy()
+            x.ravel()[index] = u
+            new = problem.at(x, index, self.damping) if ahead else problem.at(x)
+            rise = new.loss - point.loss
+            if abs(rise) < 100 * point.noise and -slope < 1e4 * point.noise:
+                # The losses differ by rounding alone, but the gradients still tell.
+                rise = float((gradient + new.gradient.ravel()[index]) @ (u - start)) / 2
+            rise += change(terms, start, u)
+            if rise <= 1e-4 * length * slope:
+                return new, length
+            if -length * slope < 1e-6 * point.noise:
+                break
+            best = length * slope / (2 * (length * slope - rise)) if math.isfinite(rise) else 0.0
+            length *= min(max(best, 0.1), 0.5)
+        return None, 0.0
+
+    def _learn(
+        self, problem: Problem, old: Point, new: Point, index: Index, terms: Terms, length: float,
+        renewed: bool,
+    ) -> None:  # fmt: skip
+        if length < 1:
+            self.damping = min(max(self.damping, 1e-4) / length, 0.5)
+        else:
+            self.damping = max(self.damping / 4, 1e-9)
+        if self.gram is None or self.constant:
+            return
+        spread = problem.spread[index % len(problem.spread)]
+        xs = [at.x.ravel()[index] for at in (old, new)]
+        gs = [at.gradient.ravel()[index] for at in (old, new)]
+        before, after = (
+            float(np.linalg.norm(np.maximum(violation(terms, x, g), 0.0) / spread))
+            for x, g in zip(xs, gs, strict=True)
+        )
+        self.stale = length < 1 or after > 0.2 * before
+        if self.sample is not None and renewed and (length < 1 or after > 0.7 * before):
+            self.sample = None
+        if not self.stale or (self.sample is not None and length == 1 and after < 0.5 * before):
+            self.stale = False
+            self.gram.correct(xs[1] - xs[0], gs[1] - gs[0])

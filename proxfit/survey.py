@@ -1,0 +1,144 @@
+"""The first look at the data: checks, the weights' total, and the columns' centres and spreads."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from proxfit.arrays import Array, Floats, Mask, to_host
+from proxfit.backends import Block, Rows
+from proxfit.losses import Loss
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a problem knows of its rows. Means are weighted."""
+
+    count: int  # rows with any weight
+    size: int  # their stored values
+    weight: float  # the sum of the weights
+    classes: int | None  # scores for each row, if there are several
+    outputs: int | None  # the same, if the design makes them out of one coefficient vector
+    mean: Floats  # of y, or each class's share
+    least: float  # the loss's least possible value
+    magnitude: float  # the mean size of the rows' least values
+    offset_mean: Floats
+    offset_size: float  # root mean square
+    pivot: Floats
+
+
+def _look(block: Block, loss: Loss) -> dict[str, Any]:
+    y, s = to_host(block.y), to_host(block.weight)
+    loss.check(y)
+    heaviest, weight = int(s.argmax()), s.sum()
+    s = s / weight
+    if loss.classifies:
+        if y.max() > 1e6:
+            raise ValueError(f"y must hold the labels 0, 1, 2, ..., got {y.max():g}")
+        mean = np.bincount(y.astype(np.intp), s, minlength=2)
+    else:
+        mean = y[heaviest] + s @ (y - y[heaviest])  # exact when y is constant
+    least = loss.least(y)
+    offset = None if block.offset is None else to_host(block.offset)
+    return {
+        "count": len(y),
+        "size": block.design.size,
+        "weight": float(weight),
+        "outputs": block.design.outputs,
+        "mean": np.asarray(mean),
+        "least": 0.0 if least is None else s @ least,
+        "magnitude": 0.0 if least is None else s @ np.abs(least),
+        "offset_mean": None if offset is None else s @ offset,
+        "offset_square": 0.0 if offset is None else np.max(s @ offset**2),
+        "heaviest": s[heaviest] * weight,
+        "pivot": block.design.pivot(heaviest),
+    }
+
+
+def survey(rows: Rows, loss: Loss) -> Survey:
+    """Check the targets and offsets against the loss, and summarise them."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        looks = rows.gather(_look, loss)
+    if not looks:
+        raise ValueError("sample_weight is zero for every row")
+    weight = sum(look["weight"] for look in looks)
+    if not math.isfinite(weight):
+        raise ValueError("sample_weight adds up to infinity; divide it by its largest entry")
+    first, outputs = looks[0], looks[0]["outputs"]
+    if loss.classifies and len(looks) > 1:
+        labels = max(len(look["mean"]) for look in looks)
+        for look in looks:
+            look["mean"] = np.pad(look["mean"], (0, labels - len(look["mean"])))
+
+    def mean(key: str) -> Any:
+        return sum(look["weight"] / weight * look[key] for look in looks)
+
+    constant = all(np.array_equal(look["mean"], first["mean"]) for look in looks[1:])
+    target = first["mean"] if constant else mean("mean")
+    classes = outputs or (len(target) if loss.multiclass else None)
+    if outputs and not loss.multiclass:
+        raise ValueError(f"loss must take a score for each class with this design, got {loss}")
+    if outputs and loss.classifies and len(target) > outputs:
+        raise ValueError(f"y has the label {len(target) - 1}, but there are {outputs} classes")
+    if loss.classifies and not outputs and np.count_nonzero(target) < 2:
+        raise ValueError("y has only one class among the rows with any weight; two are needed")
+    shape = () if classes is None else (classes,)
+    if first["offset_mean"] is not None and first["offset_mean"].shape != shape:
+        wanted = "one number" if classes is None else f"{classes} numbers, one per class,"
+        raise ValueError(f"offset must have {wanted} for each row")
+    return Survey(
+        count=sum(look["count"] for look in looks),
+        size=sum(look["size"] for look in looks),
+        weight=weight,
+        classes=classes,
+        outputs=outputs,
+        mean=target,
+        least=float(mean("least")),
+        magnitude=float(mean("magnitude")),
+        offset_mean=np.zeros(shape) if first["offset_mean"] is None else mean("offset_mean"),
+        offset_size=math.sqrt(mean("offset_square")),
+        pivot=max(looks, key=lambda look: look["heaviest"])["pivot"],
+    )
+
+
+def normalised(block: Block, weight: float, shift: float) -> Block:
+    """Weights that sum to one over all blocks, and targets less `shift`."""
+    return replace(block, y=block.y - shift if shift else block.y, weight=block.weight / weight)
+
+
+def centred(block: Block, centre: Floats, far: Mask) -> Block:
+    """The block with `centre` taken from every row of X."""
+    return replace(block, design=block.design.centred(centre, far))
+
+
+def _moments(block: Block) -> tuple[Array, Array]:
+    return block.design.moments(block.weight)
+
+
+def moments(rows: Rows) -> tuple[Floats, ...]:
+    """The mean and mean square of each column, which also show whether X is finite."""
+    first, second = rows.sum(_moments)
+    if not np.isfinite(second).all():
+        column = int(np.argmin(np.isfinite(second)))
+        raise ValueError(
+            f"X contains NaN or infinity, or a value too large to square, in column {column}"
+        )
+    return first, second
+
+
+def centring(rows: Rows, pivot: Floats) -> tuple[Floats, Floats, Mask]:
+    """Each column's mean and variance, and whether the mean dwarfs the spread.
+
+    Moments are taken about a guess at the mean. That is exact unless the guess is far off, and
+    then they are taken again about the mean just found.
+    """
+    centre, far = pivot, np.zeros(len(pivot), dtype=bool)
+    for _ in range(4):
+        first, second = moments(rows.map(centred, centre, far))
+        centre, variance = centre + first, np.maximum(second - first**2, 0.0)
+        lost = first**2 > 100 * variance
+        if not lost.any():
+            break
+        far = far | lost
+    return centre, variance, far

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The real data sets, which are not part of the project."""
+    folder = os.environ.get("PROXFIT_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs the real data sets: set PROXFIT_DATA to their folder")
+    return Path(folder).resolve()

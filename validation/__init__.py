@@ -1,0 +1,1 @@
+"""Runs against the outside: published tables, glmnet, peers and benchmarks."""
