@@ -6,8 +6,11 @@ from proxfit.penalties.base import Penalty
 from proxfit.penalties.derived import Derived
 from proxfit.penalties.elastic_net import ElasticNet
 from proxfit.penalties.group import GroupElasticNet
+from proxfit.penalties.l0 import L0
+from proxfit.penalties.simplex import Simplex
+from proxfit.penalties.top_k import TopK
 
-__all__ = ["ElasticNet", "GroupElasticNet", "Penalty", "as_penalty"]
+__all__ = ["L0", "ElasticNet", "GroupElasticNet", "Penalty", "Simplex", "TopK", "as_penalty"]
 
 
 def as_penalty(penalty: Any) -> Penalty:
