@@ -1,0 +1,118 @@
+"""The four amounts of a cost matrix, and the labels that they refer to, checked once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from proxfit import checks
+from proxfit.arrays import Floats, Index, Mask, to_host
+
+
+class Amounts(NamedTuple):
+    """What each outcome earns or costs. Each field is a scalar or has an entry per row."""
+
+    tp_benefit: Floats
+    tn_benefit: Floats
+    fp_cost: Floats
+    fn_cost: Floats
+
+    @property
+    def per_row(self) -> tuple[str, ...]:
+        """The names of the amounts that have an entry per row."""
+        return tuple(name for name, amount in self._asdict().items() if amount.ndim)
+
+    def take(self, rows: Index) -> "Amounts":
+        """The amounts of some rows."""
+        return Amounts(*(amount[rows] if amount.ndim else amount for amount in self))
+
+    def acting(self, positive: Mask) -> Floats:
+        """What it costs to act on each row."""
+        return np.where(positive, -self.tp_benefit, self.fp_cost)
+
+    def waiting(self, positive: Mask) -> Floats:
+        """What it costs to leave each row alone."""
+        return np.where(positive, self.fn_cost, -self.tn_benefit)
+
+    def gain(self, chance: Any) -> Floats:
+        """What acting saves over not acting, on rows that are positive with this chance."""
+        hit, false_alarm = self.tp_benefit + self.fn_cost, self.fp_cost + self.tn_benefit
+        return chance * hit - (1.0 - chance) * false_alarm
+
+
+def read_amounts(given: tuple[Any, ...], n: int, **rows: Any) -> Amounts:
+    """Check the four amounts for `n` rows, and against the index of any pandas object in `rows`."""
+    named = dict(zip(Amounts._fields, given, strict=True))
+    amounts = Amounts(*(_amount(name, value, n) for name, value in named.items()))
+    same_index(**rows, **named)
+    return amounts
+
+
+def _amount(name: str, value: Any, n: int) -> Floats:
+    array = checks.floats(name, value)
+    if array.shape not in ((), (n,), (n, 1)):
+        raise ValueError(
+            f"{name} must be a number or have one entry for each of the {n} rows, "
+            f"got shape {array.shape}"
+        )
+    return array.reshape(n) if array.ndim else array
+
+
+def same_index(**named: Any) -> None:
+    """Refuse pandas objects whose rows are labelled differently: they are paired by position."""
+    indexed = [(name, value.index) for name, value in named.items() if hasattr(value, "iloc")]
+    for name, index in indexed[1:]:
+        first, wanted = indexed[0]
+        if not index.equals(wanted):
+            raise ValueError(
+                f"the index of {name} differs from that of {first}, so their rows may not belong "
+                f"together. Pass {name}.loc[{first}.index], or {name}.to_numpy() if the order is "
+                "already right"
+            )
+
+
+def read_labels(name: str, y: Any) -> Any:
+    """One label for each row, none of them missing."""
+    labels = to_host(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1 or not len(labels):
+        raise ValueError(f"{name} must have one label for each row, got shape {labels.shape}")
+    if labels.dtype.kind in "fO":
+        import pandas as pd
+
+        if pd.isna(labels).any():
+            raise ValueError(f"{name} contains NaN or a missing label")
+    return labels
+
+
+def positive_label(classes: list[Any], pos_label: Any) -> Any:
+    """The label of the rows to act on. It is never guessed from the order of the labels."""
+    if len(classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported: a cost matrix has two classes, but the "
+            f"labels have {len(classes)}"
+        )
+    usual = set(classes) <= {0, 1} or set(classes) <= {-1, 1}
+    if pos_label is None:
+        if not usual:
+            raise ValueError(
+                f"pos_label is required: say which of the labels {classes} marks the rows to act "
+                "on. Only 0/1, -1/1 and booleans speak for themselves"
+            )
+        return 1
+    # One class alone may well be the negative one, unless it is of another kind altogether.
+    alike = isinstance(pos_label, str) == isinstance(classes[0], str)
+    if pos_label not in classes and (len(classes) == 2 or not alike):
+        raise ValueError(f"pos_label={pos_label!r} is not one of the labels {classes}")
+    return pos_label
+
+
+def positives(pos_label: Any, **named: Any) -> list[Mask]:
+    """Which rows of each of these label vectors are positive."""
+    vectors = [read_labels(name, y) for name, y in named.items()]
+    if len({len(vector) for vector in vectors}) > 1:
+        lengths = " and ".join(str(len(vector)) for vector in vectors)
+        raise ValueError(f"{' and '.join(named)} must have the same length, got {lengths}")
+    classes = {label for vector in vectors for label in np.unique(vector).tolist()}
+    label = positive_label(sorted(classes, key=str), pos_label)
+    return [vector == label for vector in vectors]

@@ -1,0 +1,181 @@
+"""objective_scale / (C * n_samples) * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w|^2)"""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from proxfit import checks
+from proxfit.arrays import Floats
+from proxfit.costs.amounts import positives, read_amounts
+from proxfit.penalties import ElasticNet
+
+
+def objective_scale_from_costs(
+    y_true: Any, tp_benefit: Any, tn_benefit: Any, fp_cost: Any, fn_cost: Any
+) -> float:
+    """The mean amount at stake on a row, which gives a penalty the currency of the costs.
+
+    It is the mean of `|y * (tp_benefit + fn_cost) - (1 - y) * (fp_cost + tn_benefit)|`, or 1
+    where that is 0.
+
+    Parameters
+    ----------
+    y_true : array of shape (n,)
+        The labels, as 0/1, -1/1 or booleans.
+    tp_benefit, tn_benefit, fp_cost, fn_cost : float or array of shape (n,)
+    """
+    (positive,) = positives(None, y_true=y_true)
+    given = tp_benefit, tn_benefit, fp_cost, fn_cost
+    gain = read_amounts(given, len(positive), y_true=y_true).gain(positive)
+    return float(np.abs(gain).mean()) or 1.0
+
+
+@dataclass(frozen=True)
+class ElasticNetPenalty:
+    """An immutable elastic net on `weights[start_coef:]`, with its strength given as `C`.
+
+    The penalty is `lambda_ * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w|^2)`. Added to a mean
+    loss of about the size of `objective_scale`, `C` means what it does in `LogisticRegression`.
+
+    Parameters
+    ----------
+    C : float
+        The inverse strength, above 0. Infinity turns the penalty off.
+    l1_ratio : float
+        The share of the L1 norm: 1 is the lasso and 0 is ridge.
+    objective_scale : float
+        The size of the loss on one row; see `objective_scale_from_costs`.
+    n_samples : float
+        The rows that the loss is a mean over, or the sum of their weights.
+    start_coef : int
+        The leading entries of `weights` that are not penalised: 1 for an intercept, or 0.
+    """
+
+    C: float
+    l1_ratio: float
+    objective_scale: float
+    n_samples: float
+    start_coef: int
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.C, Real) and float(self.C) > 0):
+            raise ValueError(f"C must be a positive number, or inf for no penalty, got {self.C!r}")
+        checks.number("l1_ratio", self.l1_ratio, 0, 1)
+        checks.number("objective_scale", self.objective_scale)
+        checks.number("n_samples", self.n_samples, strict=True)
+        checks.count("start_coef", self.start_coef, 0)
+        if self.lambda_ == math.inf:
+            raise ValueError(f"C={self.C!r} is so small that the penalty overflows")
+
+    @classmethod
+    def from_scale(
+        cls, *, objective_scale: float, C: float, l1_ratio: float, fit_intercept: bool,
+        n_samples: float,
+    ) -> Self:  # fmt: skip
+        """The penalty for a loss of a known size. With `fit_intercept`, `weights[0]` is free."""
+        start = checks.choice("fit_intercept", fit_intercept, {True: 1, False: 0})
+        return cls(C, l1_ratio, objective_scale, n_samples, start)
+
+    @classmethod
+    def from_costs(
+        cls, *, y_true: Any, tp_benefit: Any, tn_benefit: Any, fp_cost: Any, fn_cost: Any,
+        C: float, l1_ratio: float, fit_intercept: bool, n_samples: float,
+    ) -> Self:  # fmt: skip
+        """The penalty for a mean cost. Rescaling all four amounts leaves the solution as it is."""
+        scale = objective_scale_from_costs(y_true, tp_benefit, tn_benefit, fp_cost, fn_cost)
+        return cls.from_scale(
+            objective_scale=scale,
+            C=C,
+            l1_ratio=l1_ratio,
+            fit_intercept=fit_intercept,
+            n_samples=n_samples,
+        )
+
+    def with_n_samples(self, n: float) -> Self:
+        """A copy for a mean over `n` rows."""
+        return replace(self, n_samples=n)
+
+    @property
+    def lambda_(self) -> float:
+        """The strength, `objective_scale / (C * n_samples)`."""
+        return float(self.objective_scale) / (float(self.C) * float(self.n_samples))
+
+    @property
+    def elastic_net(self) -> ElasticNet:
+        """The same penalty on the coefficients alone, as `Problem` takes it."""
+        return ElasticNet(self.lambda_, self.l1_ratio)
+
+    @property
+    def l1_weight(self) -> float:
+        """The weight of `|w|_1`."""
+        return self.elastic_net.terms.l1
+
+    @property
+    def l2_weight(self) -> float:
+        """The weight of `|w|^2 / 2`."""
+        return self.elastic_net.terms.l2
+
+    @property
+    def is_active(self) -> bool:
+        """Whether the penalty adds anything at all."""
+        return self.lambda_ > 0
+
+    @property
+    def is_nonsmooth(self) -> bool:
+        """Whether the penalty has an L1 part."""
+        return self.l1_weight > 0
+
+    def value(self, weights: Any) -> float:
+        """The penalty at the full vector."""
+        return self.elastic_net.value(self._vector(weights)[self.start_coef :])
+
+    def gradient(self, weights: Any) -> Floats:
+        """A subgradient at the full vector, which is 0 at a zero and for the intercept."""
+        slope = self._vector(weights)
+        coef = slope[self.start_coef :]
+        coef[:] = self.l1_weight * np.sign(coef) + self.l2_gradient(coef)
+        slope[: self.start_coef] = 0.0
+        return slope
+
+    def prox(self, weights: Any, step: Any) -> Floats:
+        """The proximal step, as a new array with the intercept passed through.
+
+        `step` is a scalar, or has an entry for each of `weights`.
+        """
+        moved, step = self._vector(weights), checks.floats("step", step)
+        if step.shape not in ((), moved.shape) or (step < 0).any():
+            raise ValueError(f"step must be at least 0: one number, or {len(moved)} of them")
+        coef = slice(self.start_coef, None)
+        moved[coef] = self.elastic_net.prox(moved[coef], step[coef] if step.ndim else step)
+        return moved
+
+    def add_to(self, loss: float, gradient: Floats, weights: Any) -> tuple[float, Floats]:
+        """The loss plus the penalty, and `gradient`, to which the subgradient is added in place."""
+        floating = isinstance(gradient, np.ndarray) and gradient.dtype.kind == "f"
+        if not floating or gradient.shape != np.shape(weights):
+            raise ValueError(
+                f"gradient must be an array of floats with the shape of weights, {np.shape(weights)}"
+            )
+        total = loss + self.value(weights)
+        gradient += self.gradient(weights)
+        return total, gradient
+
+    def l2_value(self, coef: Any) -> float:
+        """The smooth part of the penalty, at coefficients without the intercept."""
+        return ElasticNet(self.l2_weight, 0.0).value(np.asarray(coef))
+
+    def l2_gradient(self, coef: Any) -> Floats:
+        """The gradient of `l2_value`."""
+        return self.l2_weight * np.asarray(coef, dtype=np.float64)
+
+    def _vector(self, weights: Any) -> Floats:
+        vector = checks.floats("weights", weights)
+        if vector.ndim != 1 or len(vector) < self.start_coef:
+            raise ValueError(
+                f"weights must be a vector of at least start_coef={self.start_coef} entries, "
+                f"got shape {vector.shape}"
+            )
+        return vector
