@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from proxfit import passes
-from proxfit.arrays import EPS, Array, Floats, Index
+from proxfit.arrays import EPS, TINY, Array, Floats, Index, namespace
 from proxfit.backends import Block
 from proxfit.losses import Loss
 from proxfit.problem import ROUNDING, Point, Problem
@@ -162,7 +162,10 @@ def _pins(problem: Problem, point: Point, effort: float) -> tuple[Index, Floats]
                 miss = active * np.abs(pull - subgradient) / (np.abs(subgradient) + 1e-100)
                 active = miss > np.sort(miss, axis=None)[-most - 1]
             pinned[..., :-1] |= active
-            target[..., :-1] = active * subgradient
+            # A penalty too faint to show in the objective is treated as none at all.
+            faint = 1e-10 * (point.loss - facts.least) / max(active.sum(), 1) ** 0.5
+            felt = np.abs(subgradient) * np.abs(point.w) > faint
+            target[..., :-1] = (active & felt) * subgradient
     return np.flatnonzero(pinned), target
 
 
@@ -184,8 +187,8 @@ def _corrected(
     coefficients, or None if the intercept cannot be freed of its pull, and that shift.
     """
     v, wanted, p = -point.gradient, target.ravel()[index], problem.n_features
-    spread = problem.spread[index % (p + 1)]
-    rounding = ROUNDING * (4 + math.sqrt(problem.facts.count) / 8) * spread
+    spread, error = problem.spread[index % (p + 1)], ROUNDING * (4 + problem.facts.count**0.5 / 8)
+    rounding = error * spread
     size, room = point.pull, float(point.lever[-1])
     shift: Floats | float = 0.0
 
@@ -204,7 +207,8 @@ def _corrected(
         (gram,) = problem.rows.sum(passes.gram, problem.loss, point.x, index, None)
         if not np.isfinite(gram).all():
             return None, shift
-        scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+        # A column whose rows have no room left, as when it separates the classes, is left alone.
+        scale = np.sqrt(np.maximum(gram.diagonal(), 0.1 * room * spread**2) + TINY)
         values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
         inverse = np.divide(1, values, np.zeros(len(index)), where=values > 1e-14 * len(index))
         shift = np.zeros(v.shape)
@@ -217,6 +221,7 @@ def _corrected(
     # What is left is below the rounding error of the pull itself, so the target is as good a
     # reading of it. Without this, a penalty fainter than that error could never be matched.
     met = np.abs(miss()) <= rounding * size
+    v[np.abs(v) <= error * size * problem.spread] = 0.0
     v.ravel()[index[met]] = wanted[met]
     return (None if v[..., -1].any() else v[..., :-1]), shift
 
@@ -225,7 +230,11 @@ def _dual(block: Block, loss: Loss, x: Floats, shift: Floats | float) -> Array:
     gradient, room = passes.scores(block, loss, x).gradient, passes.bend(block, loss, x, None)
     if isinstance(shift, float):
         return gradient + shift * room[0] if shift else gradient
-    return gradient + passes.apply(room, passes.predict(block, shift))
+    moved = passes.predict(block, shift)
+    if room[1] is not None:
+        # A softmax ignores what is common to a row. Taking that out keeps a sure row's digits.
+        moved = moved - namespace(moved).sum(room[1] * moved, axis=1, keepdims=True)
+    return gradient + passes.apply(room, moved)
 
 
 def _pull(block: Block, loss: Loss, x: Floats, shift: Floats) -> tuple[Array, ...]:

@@ -131,6 +131,8 @@ def gram(
     design, (a, u) = block.design, bend(block, loss, x, damping)
     xp = namespace(a)
     classes, columns = np.divmod(index, x.shape[-1])
+    if u is not None and x.ndim == 2:  # within a class, cancel row by row and not after summing
+        a = xp.abs(a - u * u) + EPS * a
     root = xp.sqrt(weighted(block.weight, a))
     u = None if u is None else weighted(xp.sqrt(block.weight), u)
 
@@ -144,10 +146,9 @@ def gram(
             piece = square(part)
         elif x.ndim == 2:  # each coefficient moves the score of its own class
             own = design.asarray(classes)
-            piece = square(part * xp.take(root[rows, :], own, axis=1))
-            piece = xp.where(own[first:, None] == own, piece, 0.0)
-            if u is not None:
-                piece -= square(part * xp.take(u[rows, :], own, axis=1))
+            within = square(part * xp.take(root[rows, :], own, axis=1))
+            across = 0.0 if u is None else -square(part * xp.take(u[rows, :], own, axis=1))
+            piece = xp.where(own[first:, None] == own, within, across)
         else:  # each coefficient moves every score, and `part` is (rows, classes, columns)
             piece = square(xp.reshape(part * root[rows, :, None], (-1, len(index))))
             if u is not None:

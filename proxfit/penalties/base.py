@@ -18,7 +18,7 @@ class Penalty(ABC):
     replace with exact or faster ones. Solvers call them all with NumPy arrays.
     """
 
-    #: A sum over single coefficients. Only such a penalty is given a step per coefficient.
+    #: Whether the prox takes a step per coefficient, as that of a sum over coefficients does.
     separable: bool = False
     convex: bool = True
 

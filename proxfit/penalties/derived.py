@@ -15,16 +15,27 @@ class Derived(Penalty):
         self.inner, self.alpha, self.sd = inner, alpha, sd
         self.separable = getattr(inner, "separable", False)
         self.convex = getattr(inner, "convex", True)
-        # A constant column has no effect beside an intercept, so any scale serves for it.
+        # The penalty never sees a constant column, which is therefore free.
+        self._free = None if sd is None or sd.all() else sd == 0
+        self._seen = 1.0 if sd is None else sd
         self._scale = 1.0 if sd is None else np.where(sd > 0, sd, 1.0)
 
     def value(self, w: Array) -> float:
-        value = float(self.inner.value(self._scale * to_host(w)))
+        value = float(self.inner.value(self._seen * to_host(w)))
         return value if value == np.inf else self.alpha * value
 
     def prox(self, w: Array, step: Any) -> Array:
-        u = self.inner.prox(self._scale * to_host(w), self._inner_step(step))
-        return like(np.asarray(u) / self._scale, w)
+        v = to_host(w)
+        u = np.asarray(self.inner.prox(self._seen * v, self._inner_step(step))) / self._scale
+        return like(u if self._free is None else np.where(self._free, v, u), w)
+
+    def face(self, w: Floats, step: Any) -> tuple[Mask, Floats]:
+        if not hasattr(self.inner, "face"):
+            active, subgradient = super().face(w, step)
+        else:
+            active, inner = self.inner.face(self._seen * w, self._inner_step(step))
+            subgradient = self.alpha * self._seen * inner
+        return active if self._free is None else active | self._free, subgradient
 
     def _inner_step(self, step: Any) -> Any:
         step = self.alpha * to_host(step) * self._scale**2
@@ -38,6 +49,8 @@ class Derived(Penalty):
         return float(step.max())
 
     def conjugate(self, v: Floats) -> float:
+        if self._free is not None and v[..., self._free].any():
+            return np.inf
         return self.alpha * float(self.inner.conjugate(self._inner_pull(v)))
 
     def _inner_pull(self, v: Floats) -> Floats:
@@ -58,7 +71,10 @@ class Derived(Penalty):
         return super().shrink(v)
 
     def unpenalised(self, shape: tuple[int, ...]) -> Mask | None:
-        return self.inner.unpenalised(shape) if hasattr(self.inner, "unpenalised") else None
+        free = self.inner.unpenalised(shape) if hasattr(self.inner, "unpenalised") else None
+        if self._free is None:
+            return free
+        return np.broadcast_to(self._free if free is None else free | self._free, shape)
 
     def alpha_max(self, v: Floats) -> float:
         if hasattr(self.inner, "alpha_max"):

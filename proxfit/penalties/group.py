@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from proxfit import checks
-from proxfit.arrays import EPS, TINY, Array, Floats, like, to_host
+from proxfit.arrays import EPS, TINY, Array, Floats, Mask, like, to_host
 from proxfit.penalties.base import Penalty
 
 
@@ -24,6 +24,10 @@ class GroupElasticNet(Penalty):
         class has its own groups.
     """
 
+    # No sum over single coefficients, but what solvers need holds: the prox is exact for a step
+    # per coefficient. Without that, columns in different units would make fits crawl.
+    separable = True
+
     def __init__(self, alpha: float, l1_ratio: float, groups: Any) -> None:
         self.alpha = checks.number("alpha", alpha)
         self.l1_ratio = checks.number("l1_ratio", l1_ratio, 0, 1)
@@ -39,19 +43,38 @@ class GroupElasticNet(Penalty):
         self._l1 = self.alpha * self.l1_ratio * np.sqrt(sizes)
         self._l2 = self.alpha * (1 - self.l1_ratio)
 
+    def _sums(self, w: Floats) -> Floats:
+        sums = [np.bincount(self._group, row) for row in np.atleast_2d(w)]
+        return np.reshape(sums, (*w.shape[:-1], -1))
+
     def _norms(self, w: Floats) -> Floats:
-        squares = [np.bincount(self._group, row**2) for row in np.atleast_2d(w)]
-        return np.sqrt(squares).reshape(*w.shape[:-1], -1)
+        return np.sqrt(self._sums(w**2))
 
     def value(self, w: Array) -> float:
-        norms = self._norms(to_host(w))
+        norms = self._norms(to_host(w).astype(float))
         return float((norms * (self._l1 + self._l2 / 2 * norms)).sum())
 
-    def prox(self, w: Array, step: float) -> Array:
-        v = to_host(w)
-        norms = self._norms(v)
-        kept = np.maximum(norms - step * self._l1, 0.0) / (norms + TINY) / (1 + step * self._l2)
-        return like(v * kept[..., self._group], w)
+    def prox(self, w: Array, step: Any) -> Array:
+        v, step = to_host(w).astype(float), to_host(step)
+        shrink, cut = 1 + step * self._l2, step * self._l1[self._group]
+        if not self._l1.any():
+            return like(v / shrink, w)
+        # A kept group is v * r / (shrink * r + cut), where its norm r makes |v / (...)| equal 1.
+        # Newton's method on the reciprocal climbs to that root, in one step if steps are equal.
+        r = np.zeros((*v.shape[:-1], len(self._l1)))
+        for _ in range(50):
+            below = shrink * r[..., self._group] + cut + TINY
+            size = self._norms(v / below)
+            if not (size > 1 + 4 * EPS).any():
+                break
+            slope = self._sums((v / below / (size + TINY)[..., self._group]) ** 2 * shrink / below)
+            r += np.maximum(size - 1, 0.0) / (slope + TINY)
+        return like(v * r[..., self._group] / below, w)
+
+    def face(self, w: Floats, step: Any) -> tuple[Mask, Floats]:
+        u = self.prox(w, step)
+        norms = self._norms(u)[..., self._group]
+        return norms > 0, self._l1[self._group] * (u / (norms + TINY)) + self._l2 * u
 
     def conjugate(self, v: Floats) -> float:
         excess = float((np.maximum(self._norms(v) - self._l1, 0.0) ** 2).sum())

@@ -30,6 +30,7 @@ class Judge:
         self.obstacle = certificate.obstacle(problem)
         # The bound is kept as a pair, as their difference would round a small gap away.
         self._objective, self._gap = 0.0, math.inf
+        self._top = 1.0
         self._null: float | None = None
 
     def gap(self, objective: float) -> float:
@@ -47,25 +48,24 @@ class Judge:
         """Whether the gap, or failing that stationarity, is within the tolerance."""
         if not math.isfinite(objective):
             return False
-        height = objective - self.problem.facts.least
-        if self.obstacle is not None:
-            if certificate.stationarity(self.problem, point) <= self.tol:
+        height, self._top = objective - self.problem.facts.least, max(self._top, abs(objective))
+        if self.obstacle is None:
+            gap = self.gap(objective)
+            if gap <= max(self.tol * abs(height), (EPS * self.problem.shift) ** 2):
                 return True
-            # Separable classes have no optimum, only an objective that fades away.
-            return self.problem.loss.convex and abs(height) <= EPS * self._scale()
-        gap = self.gap(objective)
-        if gap <= self.tol * abs(height):
+        elif certificate.stationarity(self.problem, point) <= self.tol:
             return True
-        # The floor is rounding error, unless that is large only because the coefficients are wild.
-        if gap <= (EPS * self.problem.shift) ** 2:
-            return True
-        return gap <= 4 * (point.noise + ROUNDING * abs(objective)) and gap <= 1e-11 * self._scale()
-
-    def _scale(self) -> float:
+        else:  # separable classes have no optimum, only an objective that fades away
+            gap = abs(height) if self.problem.loss.convex else math.inf
+        # The floor is the rounding error of the null model's objective, or that of this one,
+        # unless that is large only because the coefficients are wild.
+        noise = 4 * (point.noise + ROUNDING * abs(objective))
+        if gap > max(noise, 1e-12 * self._top):  # not worth a pass to find out
+            return False
         if self._null is None:
-            problem = self.problem.metered()
-            self._null = abs(problem.value(problem.at(problem.start()))) + problem.facts.magnitude
-        return self._null
+            null = self.problem.at(self.problem.start())
+            self._null = abs(self.problem.value(null)) + self.problem.facts.magnitude
+        return gap <= max(EPS * self._null, min(noise, 1e-11 * self._null))
 
 
 def drive(
@@ -84,6 +84,7 @@ def drive(
     with ExitStack() as stack:
         if solver.native:
             stack.enter_context(threads)
+            stack.enter_context(np.errstate(all="ignore"))  # a trial step may overflow
         bar = stack.enter_context(_progress(solver, budget)) if verbose else None
         for n, iterate in enumerate(solver.iterate(problem, run), start=1):
             with np.errstate(all="ignore"):

@@ -105,24 +105,32 @@ class Stepper:
         slope = float(gradient @ move) + change(terms, start, target)
         # A round trip costs more than a Gram matrix, so remote rows send one with each gradient.
         ahead = problem.rows.remote and self.gram is not None and not self.constant
-        length = 1.0
+        found, low, high, length = None, 0.0, 1.0, 1.0
         for _ in range(40 if slope < 0 else 0):
             u = target if length == 1 else np.clip(start + length * move, terms.lower, terms.upper)
             x = point.x.copy()
             x.ravel()[index] = u
             new = problem.at(x, index, self.damping) if ahead else problem.at(x)
-            rise = new.loss - point.loss
+            rise, bend = new.loss - point.loss, (new.gradient.ravel()[index] - gradient) @ move
             if abs(rise) < 100 * point.noise and -slope < 1e4 * point.noise:
                 # The losses differ by rounding alone, but the gradients still tell.
-                rise = float((gradient + new.gradient.ravel()[index]) @ (u - start)) / 2
+                rise = length * float(gradient @ move + bend / 2)
             rise += change(terms, start, u)
             if rise <= 1e-4 * length * slope:
-                return new, length
-            if -length * slope < 1e-6 * point.noise:
+                found, low = new, length
+                # Stopping short of the kink that cut the step would hide it from the next Hessian.
+                if length == 1 or bend > -0.1 * slope or high - low < 1e-4 * high:
+                    break
+            elif -length * slope < 1e-6 * point.noise:
                 break
-            best = length * slope / (2 * (length * slope - rise)) if math.isfinite(rise) else 0.0
-            length *= min(max(best, 0.1), 0.5)
-        return None, 0.0
+            else:
+                high = length
+            if low:
+                length = (low + high) / 2
+            else:
+                best = length * slope / (2 * (length * slope - rise)) if rise < math.inf else 0.0
+                length *= min(max(best, 0.1), 0.5)
+        return found, low
 
     def _learn(
         self, problem: Problem, old: Point, new: Point, index: Index, terms: Terms, length: float,

@@ -38,6 +38,7 @@ class ProxNewton(Solver):
             run.memory["newton"] = Search(sample_rows(problem, run.x))
         search: Search = run.memory["newton"]
         point = run.point or (problem.at(run.x) if run.warm else search.warm_up(problem, run.x))
+        yield (point := search.advance(problem, point, run.tol) or point)
         idle = 0
         while idle < 3 and (new := search.advance(problem, point, run.tol)) is not None:
             idle = 0 if search.progressed else idle + 1
