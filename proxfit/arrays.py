@@ -16,6 +16,20 @@ EPS = float(np.finfo(np.float64).eps)
 TINY = float(np.finfo(np.float64).tiny)
 
 
+def library(array: Any) -> str | None:
+    """The library of a PyTorch, CuPy, Dask or array API array, found without importing it.
+
+    None stands for what NumPy reads as it is: its own arrays, SciPy's, frames and lists.
+    """
+    if isinstance(array, np.ndarray | np.generic):
+        return None
+    roots = [kind.__module__.partition(".")[0] for kind in type(array).__mro__]
+    for root in roots:
+        if root in ("torch", "cupy", "cupyx", "dask"):
+            return root.removesuffix("x")
+    return roots[0] if hasattr(type(array), "__array_namespace__") else None
+
+
 def namespace(array: Array) -> Any:
     """The array API namespace that `array` belongs to."""
     if isinstance(array, np.ndarray | np.generic):
@@ -26,15 +40,29 @@ def namespace(array: Array) -> Any:
 
 
 def to_host(array: Array) -> NDArray[Any]:
-    """`array` as a NumPy array, without a copy where it already is one."""
-    return np.asarray(array)
+    """A dense `array` as a NumPy array, without a copy where it is on the host already."""
+    match library(array):
+        case None | "dask":
+            return np.asarray(array)
+        case "torch":
+            narrow = array.is_floating_point() and array.itemsize < 4  # NumPy has no bfloat16
+            return np.asarray((array.float() if narrow else array).numpy(force=True))
+        case "cupy":
+            return np.asarray(array.get())
+        case _:
+            return np.from_dlpack(array, device="cpu")
 
 
-def like(values: Any, model: Array) -> Array:
-    """Host `values` as an array of the library, and on the device, of `model`."""
-    if isinstance(model, np.ndarray):
+def like(values: Any, model: Any) -> Array:
+    """Host `values` as a dense array of the library, and on the device, of `model`.
+
+    Small arrays that go with a Dask array are NumPy's.
+    """
+    if library(model) in (None, "dask"):
         return np.asarray(values)
-    return namespace(model).asarray(np.array(values), device=model.device)
+    if hasattr(model, "tocoo"):  # CuPy's sparse matrices have no device, but their values do
+        model = model.data
+    return namespace(model).asarray(np.array(values, order="C"), device=model.device)
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

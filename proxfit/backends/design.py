@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proxfit.arrays import Array, Floats, Index, Mask
+from proxfit.backends.device import Device
 
 #: Values in a block of rows: few enough to stay in cache between `X w` and `X^T r`.
 BLOCK = 2**20
@@ -36,10 +37,12 @@ class Design(ABC):
     outputs: int | None = None
     #: Whether `take_columns(...).compressed()` serves coordinate descent.
     descends = False
+    #: Where the arrays live, unless they are NumPy's.
+    device: Device | None = None
 
     def asarray(self, values: NDArray[Any]) -> Array:
         """Host values as an array of this design's library, on its device."""
-        return values
+        return values if self.device is None else self.device.upload(values)
 
     @abstractmethod
     def matvec(self, w: Floats) -> Array:

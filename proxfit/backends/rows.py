@@ -6,7 +6,9 @@ of one array or live on other machines is known here only.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -102,20 +104,11 @@ class Local(Rows):
         self._blocks: list[Block] | None = None
 
     def sum(self, function: Callable[..., tuple[Array, ...]], *args: Any) -> tuple[Floats, ...]:
-        def total(blocks: Sequence[Block]) -> tuple[Array, ...]:
-            # A step that is too long may overflow; its caller sees the infinity and backs off.
-            with np.errstate(all="ignore"):
-                sums = function(blocks[0], *args)
-                for block in blocks[1:]:
-                    sums = add(sums, function(block, *args))
-                return sums
-
         if self._blocks is None:
             self._blocks = self.whole.split() if self._split else [self.whole]
-        sums, *rest = threads.map(total, self._blocks)
-        for more in rest:
-            sums = add(sums, more)
-        return tuple(map(to_host, sums))
+        if self.whole.design.device is not None:  # its library uses the cores, or the card, itself
+            return total(function, args, self._blocks)
+        return reduce(add, threads.map(partial(total, function, args), self._blocks))
 
     def gather(self, function: Callable[..., T], *args: Any) -> list[T]:
         return [function(self.whole, *args)] if self.whole.design.shape[0] else []
@@ -131,7 +124,20 @@ class Local(Rows):
         return self.map(lambda block: replace(block, design=block.design.take_columns(index)))
 
 
-def add(left: tuple[Array, ...], right: tuple[Array, ...]) -> tuple[Array, ...]:
-    """Two blocks' results, added entry by entry."""
+def total(
+    function: Callable[..., tuple[Array, ...]], args: tuple[Any, ...], blocks: Sequence[Block]
+) -> tuple[Floats, ...]:
+    """`function(block, *args)` added up over `blocks`, one after another, on the host."""
+    device = blocks[0].design.device
+    # A step that is too long may overflow; its caller sees the infinity and backs off.
+    with np.errstate(all="ignore"), nullcontext() if device is None else device.one_pass():
+        sums = function(blocks[0], *args)
+        for block in blocks[1:]:
+            sums = tuple(a + b for a, b in zip(sums, function(block, *args), strict=True))
+    return tuple(map(np.asarray, sums)) if device is None else device.download(sums)
+
+
+def add(left: tuple[Floats, ...], right: tuple[Floats, ...]) -> tuple[Floats, ...]:
+    """Two totals, added entry by entry."""
     with np.errstate(all="ignore"):
-        return tuple(a + b for a, b in zip(left, right, strict=True))
+        return tuple(np.asarray(a + b) for a, b in zip(left, right, strict=True))

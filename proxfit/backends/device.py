@@ -1,0 +1,96 @@
+"""Where an array lives, and the traffic between there and the host."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proxfit.arrays import Array, Floats, library, like, namespace, to_host
+
+#: What the pass that this thread is making has put on the device.
+_held: ContextVar[dict[Hashable, Any] | None] = ContextVar("held", default=None)
+
+
+def place(array: Any) -> str:
+    """The name of an array's device. All memory of the host is "cpu"."""
+    if library(array) in (None, "dask"):
+        return "cpu"
+    if library(array) == "cupy":
+        return f"cuda:{(array.data if hasattr(array, 'tocoo') else array).device.id}"
+    name = str(array.device)
+    return "cpu" if "cpu" in name.lower() else name
+
+
+def check_devices(X: Any, **others: Any) -> None:
+    """Refuse arrays that are on another device than X. Plain host arrays are moved instead."""
+    for name, other in others.items():
+        if library(other) not in (None, "dask") and place(other) != place(X):
+            raise ValueError(
+                f"X is on the device {place(X)} but {name} is on {place(other)}; "
+                f"move {name} to the device of X, or pass it as a NumPy array"
+            )
+
+
+class Device:
+    """The library and the device of some X."""
+
+    def __init__(self, X: Array) -> None:
+        self.name = place(X)
+        if self.name.startswith(("mps", "meta")):
+            raise ValueError(
+                f"X is on the device {self.name}, which cannot compute in float64 as the "
+                "certificate must; move X to the CPU or to a CUDA device"
+            )
+        self._model = like(np.empty(0), X)
+        if library(X) == "cupy" and place(self.xp.empty(0)) != self.name:
+            raise ValueError(
+                f"X is on {self.name}, which is not CuPy's current device; "
+                "make the call inside `with cupy.cuda.Device(...)` for that device"
+            )
+
+    @property
+    def xp(self) -> Any:
+        """The array API namespace."""
+        return namespace(self._model)
+
+    @contextmanager
+    def one_pass(self) -> Iterator[None]:
+        """Within this, the blocks share what they upload and the latest one keeps its values."""
+        token = _held.set({})
+        try:
+            yield
+        finally:
+            _held.reset(token)
+
+    def upload(self, values: NDArray[Any]) -> Array:
+        """Host values on the device. Within a pass, equal values are sent once."""
+        held = _held.get()
+        if held is None:
+            return like(values, self._model)
+        key = (values.shape, values.dtype, values.tobytes())
+        if key not in held:
+            held[key] = like(values, self._model)
+        return held[key]
+
+    def latest(self, owner: object, make: Callable[[], Array]) -> Array:
+        """`make()`, kept until the pass ends or another owner asks."""
+        held = _held.get()
+        if held is None:
+            return make()
+        if held.get("owner") is not owner:
+            held["values"] = None  # first, so that the allocator hands out the same memory again
+            held.update(owner=owner, values=make())
+        return held["values"]
+
+    def download(self, arrays: Sequence[Array]) -> tuple[Floats, ...]:
+        """Several float64 arrays on the host, by one transfer and so one synchronisation."""
+        xp = self.xp
+        flat = to_host(xp.concat([xp.reshape(array, (-1,)) for array in arrays]))
+        parts = np.split(
+            flat, np.cumsum([math.prod(array.shape) for array in arrays[:-1]], dtype=int)
+        )
+        return tuple(part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True))
