@@ -1,0 +1,135 @@
+"""Problems from LIBSVM and .npz files."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.datasets import load_svmlight_file
+
+from proxfit.losses import Loss, as_loss
+from proxfit.penalties import ElasticNet
+from proxfit.problem import Problem
+
+#: Every column costs memory, even an empty one. More than this many need a tenth as many values.
+MOST_EMPTY_COLUMNS = 5_000_000
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+def read_problem(
+    path: str | os.PathLike[str], loss: str | Loss | None = None, penalty: Any = None
+) -> Problem:
+    """Read a problem from a file.
+
+    Parameters
+    ----------
+    path : str or path
+        An `.npz` holds `y` and either `X` or a CSR matrix as `data`, `indices`, `indptr` and
+        `shape`; `sample_weight` and `offset` are optional. It is never unpickled. Any other file
+        is LIBSVM text, compressed if its name ends in `.gz`, `.bz2` or `.xz`.
+    loss : str or Loss, optional
+        By default "logistic" if `y` has two values; "multinomial" if it has more and is text, or
+        the `.npz` has an array `classes`; and otherwise "squared". For a classification loss the
+        labels are numbered from 0 in sorted order.
+    penalty : object, optional
+        By default an `ElasticNet` with `l1_ratio=0.5`, and `alpha` a hundredth of the value at
+        which every coefficient would be zero.
+    """
+    path, chosen = Path(path), None if loss is None else as_loss(loss)
+    try:
+        arrays = _read_npz(path) if path.suffix.lower() == ".npz" else _read_libsvm(path)
+        X, y = arrays["X"], arrays["y"]
+        if sp.issparse(X) and X.shape[-1] > max(MOST_EMPTY_COLUMNS, 10 * X.nnz):
+            raise ValueError(
+                f"it has {X.shape[-1]:,} columns for {X.nnz:,} values; the limit is "
+                f"{MOST_EMPTY_COLUMNS:,} columns, or ten for each value. Renumber the columns"
+            )
+        y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
+        if y.dtype.kind == "f" and not np.isfinite(y).all():
+            raise ValueError("y contains NaN or infinity")
+        labels, numbers = np.unique(y, return_inverse=True)
+        if chosen is None:
+            named = len(labels) > 2 and ("classes" in arrays or y.dtype.kind in "SU")
+            chosen = as_loss(
+                "logistic" if len(labels) == 2 else "multinomial" if named else "squared"
+            )
+        if chosen.classifies:
+            if len(labels) > 2 and not chosen.multiclass:
+                raise ValueError(f"y has {len(labels)} different values, but {chosen} takes two")
+            if y.dtype.kind == "f" and len(labels) > 2 and (labels % 1).any():
+                raise ValueError(f"y must hold class labels for {chosen}, not fractions")
+            y = numbers
+        problem = Problem(X, y, chosen, penalty, arrays.get("sample_weight"), arrays.get("offset"))
+    except (ValueError, *_DAMAGE) as error:
+        raise ValueError(f"cannot use {path}: {error}") from None
+    return problem.with_penalty(_default_penalty(problem)) if penalty is None else problem
+
+
+def _default_penalty(problem: Problem) -> ElasticNet:
+    pull = -problem.gradient_at(problem.start())[..., :-1]
+    largest = ElasticNet(1.0, 0.5).alpha_max(pull) or 1.0
+    return ElasticNet(float(f"{largest / 100:.3g}"), 0.5)
+
+
+def _read_npz(path: Path) -> dict[str, Any]:
+    compressed = ("data", "indices", "indptr", "shape")
+    with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        if "y" not in archive or not ("X" in archive or set(compressed) <= set(archive)):
+            raise ValueError(
+                "it must hold the arrays y and X, or y, data, indices, indptr and shape, "
+                f"but it has {sorted(archive)}"
+            )
+        arrays: dict[str, Any] = {"classes": None} if "classes" in archive else {}
+        matrix = ("X",) if "X" in archive else (*compressed, "format")
+        for name in (*matrix, "y", "sample_weight", "offset"):
+            if name in archive:
+                try:
+                    arrays[name] = np.asarray(archive[name])
+                except ValueError as error:
+                    raise ValueError(f"{name} must be a plain array of numbers ({error})") from None
+    if "X" not in arrays:
+        data, indices, indptr, shape = (arrays[name] for name in compressed)
+        if "format" in arrays and arrays["format"].astype(str) != "csr":
+            raise ValueError("its sparse matrix must be in CSR format; save X.tocsr()")
+        if shape.shape != (2,) or any(a.dtype.kind not in "iu" for a in (indices, indptr, shape)):
+            raise ValueError("indices, indptr and shape must be whole numbers, shape two of them")
+        arrays["X"] = sp.csr_array((data, indices, indptr), shape=tuple(shape.tolist()))
+        arrays["X"].check_format(full_check=True)  # compiled code trusts the indices
+    return arrays
+
+
+class _Lines(io.BufferedIOBase):
+    """Text as the bytes that scikit-learn's reader wants, with the line that it has reached."""
+
+    def __init__(self, text: Iterable[str]) -> None:
+        self.text, self.number, self.line = text, 0, ""
+
+    def __iter__(self) -> Iterator[bytes]:
+        for self.number, self.line in enumerate(self.text, start=1):  # noqa: B020
+            yield self.line.encode()
+
+
+def _read_libsvm(path: Path) -> dict[str, Any]:
+    opener = _OPENERS.get(path.suffix.lower(), open)
+    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as text:
+        lines = _Lines(text)
+        try:
+            X, y = load_svmlight_file(lines)
+        except (ValueError, OverflowError) as error:
+            cause = "a column number is too large" if isinstance(error, OverflowError) else error
+            raise ValueError(
+                f"line {lines.number}, {lines.line.strip()[:60]!r}, is not UTF-8 LIBSVM text of "
+                f"the form 'label column:value ...' ({str(cause)[:100]})"
+            ) from None
+    if not len(X.data):
+        raise ValueError("it has no line of the form 'label column:value ...'")
+    return {"X": X, "y": y}

@@ -1,0 +1,159 @@
+"""A whole problem in CVXPY."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from proxfit.arrays import Floats
+from proxfit.problem import Problem
+from proxfit.reference import clarabel
+from proxfit.reference.data import Data, gather
+from proxfit.reference.limits import refusal
+from proxfit.reference.losses import loss_expression
+from proxfit.reference.penalties import Coefficients, penalty_expression, steepness
+
+#: Clarabel's settings for each attempt. Exponential cones often stall unless steps are short.
+ATTEMPTS: tuple[dict[str, Any], ...] = (
+    {"max_step_fraction": 0.9},
+    {"max_step_fraction": 0.8, "static_regularization_constant": 1e-12},
+    {"max_step_fraction": 0.95, "equilibrate_enable": False},
+    {"max_step_fraction": 0.6, "static_regularization_constant": 1e-14},
+)
+
+
+class Answer(NamedTuple):
+    """Clarabel's answer, the objective there, and the relative error that Clarabel reports."""
+
+    coef: Floats
+    intercept: Any
+    objective: float
+    error: float
+
+
+class Formulation:
+    """A problem in CVXPY. Inside, the columns are centred and the variables are near 1.
+
+    Attributes
+    ----------
+    problem : cvxpy.Problem
+        Its value is the objective in the user's units.
+    coef, intercept : CVXPY expressions
+        In the user's units, for writing constraints and reading the answer.
+    loss, penalty, objective : CVXPY expressions
+        The mean loss, the penalty and their sum.
+    constraints : list
+        Those that the penalty brings, such as bounds.
+    """
+
+    def __init__(self, problem: Problem, data: Data | None = None) -> None:
+        self._data = data = data or gather(problem)
+        shape, classes = problem.coef_shape, problem.facts.classes
+        self._unit = 1.0
+        if problem.loss.translates:
+            errors = data.y if data.offset is None else data.y - data.offset
+            self._unit = math.sqrt(data.weight @ errors**2) or 1.0
+        sd = data.sd if problem.standardize else 1.0
+        steep = sd * steepness(problem.given_penalty, self._unit**2)
+        steep = np.maximum(steep, data.spread / self._unit)
+        self._scale = 1 / np.where(steep > 0, steep, 1.0)
+        self._variable = cp.Variable(shape, name="scaled_coef")
+        self._level = cp.Variable(shape[:-1], name="level") if problem.fit_intercept else None
+        w = Coefficients(self._variable, self._scale, sd)
+
+        self.coef = cp.multiply(w.spread_out(self._scale), self._variable)
+        self.intercept = cp.Constant(np.zeros(shape[:-1]))
+        z = (data.X @ sp.diags_array(self._scale)) @ self._variable.T
+        if problem.facts.outputs:
+            z = cp.reshape(z, (len(data.y), classes), order="C")
+        if self._level is not None:
+            level = self._unit * self._level
+            self.intercept = level - self.coef @ data.centre + data.shift
+            if classes:
+                level = np.ones((len(data.y), 1)) @ cp.reshape(level, (1, classes), order="C")
+            z = z + level
+        if data.offset is not None:
+            z = z + data.offset
+
+        self.loss = data.weight @ loss_expression(problem.loss, z, data.y, self._unit)
+        self.penalty, self.constraints = penalty_expression(problem.given_penalty, w)
+        self.objective = self.loss + self.penalty
+        self.problem = cp.Problem(cp.Minimize(self.objective), self.constraints)
+
+    def score(self, coef: Any, intercept: Any = 0.0) -> float:
+        """The objective at any point, by CVXPY's expressions. Constraints are not looked at."""
+        coef = np.asarray(coef, dtype=np.float64)
+        self._variable.value = coef / self._scale
+        if self._level is not None:
+            # Large means cancel against the intercept, hence the longer arithmetic.
+            level = coef.astype(np.longdouble) @ self._data.centre + intercept - self._data.shift
+            self._level.value = np.asarray(level / self._unit, dtype=np.float64)
+        with np.errstate(all="ignore"):
+            return float(self.objective.value)
+
+    def attempts(self, constraints: Iterable[Any] = ()) -> Iterator[Answer]:
+        """Clarabel's answers under one group of settings after another."""
+        constraints = [*self.constraints, *constraints]
+        size, status, found = self._unit**2, "", False
+        for settings in ATTEMPTS:
+            program = cp.Problem(cp.Minimize(self.objective / size), constraints)
+            with np.errstate(all="ignore"):
+                status, error = clarabel.run(program, **settings)
+                if not math.isfinite(error):
+                    continue
+                objective, intercept = float(self.objective.value), self.intercept.value
+            if math.isfinite(objective):
+                found = True
+                yield Answer(np.array(self.coef.value), np.asarray(intercept)[()], objective, error)
+                # Clarabel's tolerances are absolute for an objective below 1.
+                size = max(abs(objective), 1e-12 * self._unit**2)
+        if not found:
+            raise ValueError(f"the CVXPY reference found no answer: Clarabel says {status!r}")
+
+    def solve(self, constraints: Iterable[Any] = ()) -> tuple[Floats, Any]:
+        """Minimise the objective under further CVXPY constraints.
+
+        Returns `(coef, intercept)`, and leaves the expressions' `.value` at that point. It is
+        accurate to Clarabel's tolerance, so it has no exact zeros, and no certificate.
+        """
+        tried = []
+        for answer in self.attempts(constraints):
+            tried.append(answer)
+            if answer.error <= 1e-10:
+                break
+        best = min(tried, key=lambda answer: answer.error)
+        if best.error > 1e-6:
+            raise ValueError(
+                f"Clarabel stalled with a relative error of {best.error:.1g}; the constraints may "
+                "be infeasible, or the columns may need rescaling"
+            )
+        self.score(best.coef, best.intercept)
+        return best.coef, best.intercept
+
+
+def formulate(problem: Problem) -> Formulation:
+    """Write a problem in CVXPY, for instance to add constraints to it.
+
+    Parameters
+    ----------
+    problem : Problem
+        It must be convex and within `LIMITS`, and its loss and penalty must have expressions.
+
+    Returns
+    -------
+    Formulation
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a proxfit.Problem, got {type(problem).__name__}")
+    if (reason := refusal(problem)) is not None:
+        raise ValueError(f"CVXPY cannot take this problem: {reason}")
+    formulation = Formulation(problem)
+    if not formulation.problem.is_dcp():
+        raise ValueError(
+            f"the CVXPY expression of {problem.loss} or of {problem.given_penalty!r} does not "
+            "follow CVXPY's rules for convexity"
+        )
+    return formulation

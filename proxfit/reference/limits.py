@@ -1,0 +1,41 @@
+"""What the reference will not attempt."""
+
+from proxfit.penalties import as_penalty
+from proxfit.problem import Problem
+from proxfit.reference import losses, penalties
+
+#: An interior-point method factorises a matrix with a row for each score and each coefficient.
+#: With K classes, the first three count K times.
+LIMITS = {
+    "stored values": 3_000_000,
+    "rows": 100_000,
+    "coefficients": 50_000,
+    "rows and as many coefficients": 6_000,
+}
+
+
+def refusal(problem: Problem) -> str | None:
+    """Why the reference cannot solve `problem`, or None if it can. It does not read the data."""
+    if not (problem.loss.convex and as_penalty(problem.given_penalty).convex):
+        return "it is not convex; use solver='auto'"
+    return unwritable(problem)
+
+
+def unwritable(problem: Problem) -> str | None:
+    """Why `problem` cannot even be written down, for its size or a missing expression."""
+    if not losses.has_expression(problem.loss):
+        return f"{problem.loss} has no CVXPY expression; give it a method cvxpy(z, y)"
+    if not penalties.has_expression(problem.given_penalty):
+        return f"{problem.given_penalty!r} has no CVXPY expression; give it a method cvxpy(w)"
+    facts = problem.facts
+    copies = problem.coef_shape[0] if len(problem.coef_shape) == 2 else 1
+    rows, coefficients = facts.count * (facts.classes or 1), problem.n_features * copies
+    sizes = (facts.size * copies, rows, coefficients, min(rows, coefficients))
+    for (what, limit), size in zip(LIMITS.items(), sizes, strict=True):
+        if size > limit:
+            counted = f", counting each of the {facts.classes} classes" if facts.classes else ""
+            return (
+                f"it is too large for the CVXPY reference, whose limit is {limit:,} {what}: "
+                f"it has {size:,}{counted}. Use solver='auto', or fewer rows or columns"
+            )
+    return None

@@ -1,0 +1,90 @@
+"""Each loss as a CVXPY expression with one value per row.
+
+`unit` is the size of a typical error in `y`. A regression loss divides by it inside its atom and
+multiplies outside, so that the variables that CVXPY adds are near 1.
+"""
+
+from functools import singledispatch
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from proxfit.arrays import Floats
+from proxfit.losses import Huber, Logistic, Multinomial, Poisson, Squared, SquaredHinge
+from proxfit.losses.one_vs_rest import OneHotSquared, OneHotSquaredHinge
+
+
+def loss_expression(loss: Any, z: Any, y: Floats, unit: float = 1.0) -> Any:
+    """The loss of each row at the CVXPY scores `z`: the loss's own `cvxpy(z, y)`, or its class's.
+
+    Parameters
+    ----------
+    loss : Loss
+    z : CVXPY expression of shape (n,) or (n, K)
+    y : array of shape (n,)
+    unit : float
+        The size of a typical error. It changes the scaling inside, never the value.
+    """
+    rows = loss.cvxpy(z, y) if hasattr(loss, "cvxpy") else expression(loss, z, y, unit)
+    if getattr(rows, "shape", None) != (len(y),):
+        raise ValueError(f"the method cvxpy(z, y) of {loss} must give one expression for each row")
+    return rows
+
+
+def has_expression(loss: Any) -> bool:
+    """Whether the reference can write this loss down."""
+    return hasattr(loss, "cvxpy") or expression.dispatch(type(loss)) is not _unknown
+
+
+def _unknown(loss: Any, z: Any, y: Floats, unit: float) -> Any:
+    raise ValueError(f"{loss} has no CVXPY expression; give it a method cvxpy(z, y)")
+
+
+expression = singledispatch(_unknown)
+
+
+@expression.register
+def _squared(loss: Squared, z: Any, y: Floats, unit: float) -> Any:
+    return unit**2 / 2 * cp.square((z - y) / unit)
+
+
+@expression.register
+def _huber(loss: Huber, z: Any, y: Floats, unit: float) -> Any:
+    # CVXPY's function is twice the usual one.
+    return unit**2 / 2 * cp.huber((z - y) / unit, loss.delta / unit)
+
+
+@expression.register
+def _poisson(loss: Poisson, z: Any, y: Floats, unit: float) -> Any:
+    size = np.where(y > 0, y, y.mean() or 1.0)  # about what e^z will be
+    return cp.multiply(size, cp.exp(z - np.log(size))) - cp.multiply(y, z)
+
+
+@expression.register
+def _logistic(loss: Logistic, z: Any, y: Floats, unit: float) -> Any:
+    return cp.logistic(cp.multiply(np.where(y == 1, -1.0, 1.0), z))
+
+
+@expression.register
+def _multinomial(loss: Multinomial, z: Any, y: Floats, unit: float) -> Any:
+    return cp.log_sum_exp(z, axis=1) - cp.sum(cp.multiply(_indicators(y, z), z), axis=1)
+
+
+@expression.register
+def _squared_hinge(loss: SquaredHinge, z: Any, y: Floats, unit: float) -> Any:
+    return cp.square(cp.pos(1 - cp.multiply(np.where(y == 1, 1.0, -1.0), z)))
+
+
+@expression.register
+def _one_hot_squared(loss: OneHotSquared, z: Any, y: Floats, unit: float) -> Any:
+    return cp.sum(cp.square(z - _indicators(y, z)), axis=1)
+
+
+@expression.register
+def _one_hot_squared_hinge(loss: OneHotSquaredHinge, z: Any, y: Floats, unit: float) -> Any:
+    return cp.sum(cp.square(cp.pos(1 - cp.multiply(2 * _indicators(y, z) - 1, z))), axis=1)
+
+
+def _indicators(y: Floats, z: Any) -> Floats:
+    return np.equal.outer(y, np.arange(z.shape[1])).astype(np.float64)

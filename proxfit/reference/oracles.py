@@ -1,0 +1,69 @@
+"""Values, proxes and optima by CVXPY, going through every support where non-zeros are counted."""
+
+import itertools
+import math
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from proxfit.arrays import Floats
+from proxfit.problem import Problem
+from proxfit.reference import clarabel
+from proxfit.reference.formulation import Formulation
+from proxfit.reference.limits import unwritable
+from proxfit.reference.penalties import counting, penalty_expression
+
+MOST_SUPPORTS = 1024
+
+
+def penalty_value(penalty: Any, w: Floats) -> float:
+    """The penalty at `w` by its CVXPY expression; infinite past a constraint by over 1e-9."""
+    variable = cp.Variable(w.shape)
+    value, constraints = penalty_expression(penalty, variable)
+    price, most = counting(penalty)
+    variable.value, count = w, np.count_nonzero(w)
+    program = cp.Problem(cp.Minimize(value), constraints)
+    if any(other is not variable for other in program.variables()):  # it has variables of its own
+        program = cp.Problem(cp.Minimize(value), [*constraints, variable == w])
+        return float(value.value) if clarabel.run(program)[1] < 1e-6 else math.inf
+    if count > most or any(np.max(rule.violation()) > 1e-9 for rule in constraints):
+        return math.inf
+    return float(value.value) + price * count
+
+
+def penalty_prox(penalty: Any, w: Floats, step: Any) -> tuple[Floats, float]:
+    """The `u` that minimises `penalty(u) + sum((u - w)^2 / (2 step))`, and that least value."""
+    u = cp.Variable(w.shape)
+    value, constraints = penalty_expression(penalty, u)
+    value += cp.sum(cp.multiply(np.broadcast_to(0.5 / step, w.shape), cp.square(u - w)))
+    return _minimise(value, constraints, u, penalty)
+
+
+def sparse_optimum(problem: Problem) -> tuple[Floats, float]:
+    """The best coefficients and objective of a small problem whose penalty counts non-zeros."""
+    if (reason := unwritable(problem)) is not None:
+        raise ValueError(f"CVXPY cannot take this problem: {reason}")
+    whole = Formulation(problem)
+    return _minimise(whole.objective, whole.constraints, whole.coef, problem.given_penalty)
+
+
+def _minimise(value: Any, constraints: list[Any], w: Any, penalty: Any) -> tuple[Floats, float]:
+    price, most = counting(penalty)
+    largest = int(min(most, w.size))
+    sizes = range(0 if price else largest, largest + 1)
+    if (count := sum(math.comb(w.size, size) for size in sizes)) > MOST_SUPPORTS:
+        raise ValueError(f"there are {count:,} supports to try, and the limit is {MOST_SUPPORTS:,}")
+    dropped = cp.Parameter(w.shape)  # a parameter, so that CVXPY compiles once
+    if count > 1:
+        constraints = [*constraints, cp.multiply(dropped, w) == 0]
+    program, found = cp.Problem(cp.Minimize(value), constraints), []
+    for size in sizes:
+        for support in itertools.combinations(range(w.size), size):
+            dropped.value = 1.0 - np.isin(np.arange(w.size), support).reshape(w.shape)
+            if clarabel.run(program, max_step_fraction=0.9)[1] < 1e-7:
+                found.append((float(value.value) + price * size, w.value * (1 - dropped.value)))
+    if not found:
+        raise ValueError(f"Clarabel found no minimiser with the penalty {penalty!r}")
+    least, best = min(found, key=lambda pair: pair[0])
+    return best, least
