@@ -1,0 +1,5 @@
+"""scikit-learn estimators. They prepare a problem and keep its answer; they hold no numerics."""
+
+from proxfit.estimators.single import ElasticNetClassifier, ElasticNetRegressor
+
+__all__ = ["ElasticNetClassifier", "ElasticNetRegressor"]

@@ -1,0 +1,192 @@
+"""What every linear estimator shares: reading the data, keeping an answer, predicting."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from proxfit import backends, inputs, predictions
+from proxfit.arrays import Array, like, to_host
+from proxfit.estimators.summary import Summary, summarise
+from proxfit.losses import LOSSES, Logistic, Loss, Poisson, as_loss
+from proxfit.result import Result
+
+
+class LinearModel(BaseEstimator):
+    """A model whose scores are `X coef + intercept + offset`."""
+
+    loss: Any
+    coef_: Array
+    intercept_: Any
+
+    def _store(self, parameters: dict[str, Any]) -> None:
+        """Keep the constructor's arguments as they are, which is all that scikit-learn allows."""
+        vars(self).update((k, v) for k, v in parameters.items() if k != "self")
+
+    def _targets(self, y: Any, sample_weight: Any) -> tuple[Loss, Array, Any]:
+        """The loss, y and the weights for a problem."""
+        raise NotImplementedError
+
+    def _read(self, X: Any) -> Array:
+        """X as an array to fit on. Records its width and its columns' names."""
+        array = inputs.matrix(X)
+        # The old answer must not outlive the names that it belongs to, should this fit fail.
+        for name in ("coef_", "feature_names_in_"):
+            vars(self).pop(name, None)
+        if hasattr(X, "columns"):
+            validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = array.shape[1]
+        return array
+
+    def _keep(self, result: Result, offset: Any = None) -> None:
+        """Record a fit, and whether it had an offset."""
+        self.result_, self.n_iter_ = result, result.n_iter
+        self._needs_offset = offset is not None
+        self._set_coef(result.coef, result.intercept)
+
+    def _set_coef(self, coef: Array, intercept: Any) -> None:
+        self.coef_, self.intercept_ = coef, intercept
+
+    def _get_coef(self) -> tuple[Array, Any]:
+        """The coefficients and the intercept in a problem's shapes."""
+        return self.coef_, self.intercept_
+
+    def _scores(self, X: Any, offset: Any = None) -> Array:
+        """(n,) scores, or (n, K) with a row of coefficients for each class."""
+        check_is_fitted(self)
+        if hasattr(X, "columns"):  # first, as a wrong column may well be a text or empty one
+            validate_data(self, X, reset=False, skip_check_array=True)
+        array = predictions.new_rows(X)
+        if not hasattr(X, "columns"):
+            validate_data(self, array, reset=False, skip_check_array=True)
+        predictions.require_offset(offset, self._needs_offset)
+        return backends.linear(array, *self._get_coef(), offset)
+
+    def summary(self) -> Summary:
+        """The non-zero coefficients by column name, with the objective and the gap, as text."""
+        check_is_fitted(self)
+        return summarise(self, self._facts())
+
+    def _facts(self) -> dict[str, str]:
+        """The lines above the coefficients in `summary`."""
+        result = self.result_
+        return {
+            "objective": f"{result.objective:.10g}",
+            "gap": f"{result.gap:.2g}",
+            "status": result.message,
+        }
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _named_loss(self) -> Any:
+        """The loss as an object, or None for an unknown name, which `fit` reports."""
+        return LOSSES.get(self.loss) if isinstance(self.loss, str) else self.loss
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    """Predictions of numbers."""
+
+    def _targets(self, y: Any, sample_weight: Any) -> tuple[Loss, Array, Any]:
+        self.loss_ = as_loss(self.loss)
+        if self.loss_.classifies:
+            raise ValueError(f"loss {self.loss!r} is for classes; use ElasticNetClassifier")
+        return self.loss_, inputs.vector(y), sample_weight
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The predicted mean of y: the linear score, or for the Poisson loss its exponential.
+
+        A model that was fitted with an `offset` needs one here too.
+        """
+        z = self._scores(X, offset)
+        return predictions.mean(self.loss_, z)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The coefficient of determination, R^2, of the predictions."""
+        return _score(r2_score, y, self.predict(X, offset), sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = isinstance(self._named_loss(), Poisson)
+        return tags
+
+
+def _has_probabilities(model: "LinearClassifier") -> bool:
+    if not model._gives_probabilities():
+        raise AttributeError(f"the loss {model.loss!r} gives scores but no probabilities")
+    return True
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    """Predictions of classes. With two, `coef_` is (1, p), as in scikit-learn."""
+
+    class_weight: Any
+    classes_: NDArray[Any]
+
+    def _targets(self, y: Any, sample_weight: Any) -> tuple[Loss, Array, Any]:
+        loss = as_loss(self.loss)
+        if not loss.classifies:
+            raise ValueError(f"loss {self.loss!r} is not for classes; use ElasticNetRegressor")
+        self.classes_, codes, weight = inputs.weighted_labels(y, sample_weight, self.class_weight)
+        self.loss_ = inputs.loss_for(loss, self.classes_)
+        return self.loss_, codes, weight
+
+    def _set_coef(self, coef: Array, intercept: Any) -> None:
+        if coef.ndim == 1:
+            coef, intercept = coef[None, :], like([float(intercept)], coef)
+        self.coef_, self.intercept_ = coef, intercept
+
+    def _get_coef(self) -> tuple[Array, Any]:
+        if self.coef_.shape[0] == 1:
+            return self.coef_[0, :], float(self.intercept_[0])
+        return self.coef_, self.intercept_
+
+    def _gives_probabilities(self) -> bool:
+        return predictions.has_probabilities(self._named_loss())
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """The linear scores: (n, K), or with two classes (n,), positive for `classes_[1]`.
+
+        A model that was fitted with an `offset` needs one here too, as do the other methods.
+        """
+        z = self._scores(X, offset)
+        return z[:, 1] - z[:, 0] if z.ndim == 2 and z.shape[1] == 2 else z
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The class with the best score in each row."""
+        z = self._scores(X, offset)
+        return predictions.labels(self.classes_, z)
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """The probability of each of `classes_`, as (n, K)."""
+        return predictions.probabilities(self._scores(X, offset))
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """The logarithm of `predict_proba`."""
+        return predictions.probabilities(self._scores(X, offset), log=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy of the predictions."""
+        return _score(accuracy_score, y, self.predict(X, offset), sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, loss = super().__sklearn_tags__(), self._named_loss()
+        several = type(loss) is Logistic or getattr(loss, "multiclass", False)
+        tags.classifier_tags.multi_class = several
+        return tags
+
+
+def _score(metric: Any, y: Any, predicted: Array, sample_weight: Any) -> float:
+    y, weight = (to_host(a) if backends.is_foreign(a) else a for a in (y, sample_weight))
+    return float(metric(y, to_host(predicted), sample_weight=weight))
