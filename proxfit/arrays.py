@@ -39,6 +39,13 @@ def namespace(array: Array) -> Any:
     return array_namespace(array)
 
 
+def clip(array: Array, low: float | None, high: float | None) -> Array:
+    """`array` held between two numbers. The array API wrapper for CuPy would synchronise here."""
+    if hasattr(array, "clip"):
+        return array.clip(low, high)
+    return namespace(array).clip(array, low, high)
+
+
 def to_host(array: Array) -> NDArray[Any]:
     """A dense `array` as a NumPy array, without a copy where it is on the host already."""
     match library(array):

@@ -39,7 +39,9 @@ def load(X: Any, y: Any, sample_weight: Any, offset: Any, *, split: bool = True)
     if not isinstance(X, Design):
         check_devices(X, y=y, sample_weight=sample_weight, offset=offset)
     if not is_lazy(X):
-        return Local(*make_block(as_design(X), y, sample_weight, offset), split=split)
+        design = as_design(X)
+        block, kept = make_block(design, y, sample_weight, offset)
+        return Local(block, kept, split=split, length=design.shape[0])
     if not split:
         raise ValueError("a Dask X needs a loss that is a sum over rows; pass X.compute()")
     from proxfit.backends.remote import Remote

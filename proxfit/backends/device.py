@@ -40,12 +40,12 @@ class Device:
 
     def __init__(self, X: Array) -> None:
         self.name = place(X)
-        if self.name.startswith(("mps", "meta")):
+        self._model: Array = None if self.name.startswith(("mps", "meta")) else like([0.0], X)
+        if self._model is None or "float64" not in str(self._model.dtype):
             raise ValueError(
-                f"X is on the device {self.name}, which cannot compute in float64 as the "
-                "certificate must; move X to the CPU or to a CUDA device"
+                f"{library(X)} does not compute in float64 on the device {self.name}, as the "
+                "certificate must; move X to a device that does, or pass a NumPy array"
             )
-        self._model = like(np.empty(0), X)
         if library(X) == "cupy" and place(self.xp.empty(0)) != self.name:
             raise ValueError(
                 f"X is on {self.name}, which is not CuPy's current device; "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from proxfit.arrays import Array, Floats, Index, Mask, library, namespace, to_host
+from proxfit.arrays import Array, Floats, Index, Mask, clip, library, namespace, to_host
 from proxfit.backends.design import BLOCK, Design, slices
 from proxfit.backends.device import Device
 
@@ -31,7 +31,9 @@ def _matrix(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) 
         return torch.sparse_csr_tensor(indptr, indices, data, shape, check_invariants=False)
     from cupyx.scipy.sparse import csr_matrix
 
-    return csr_matrix((data, indices, indptr), shape=shape)
+    matrix = csr_matrix((data, indices, indptr), shape=shape)
+    matrix.has_canonical_format = True  # or each product would check, and wait for the answer
+    return matrix
 
 
 def _count(size: int, model: Array) -> Array:
@@ -58,7 +60,7 @@ class Csr:
         xp, (n, p) = on.xp, shape
         key, data = xp.astype(row, xp.int64) * p + column, xp.astype(data, xp.float64, copy=False)
         if not xp.all(key[1:] > key[:-1]):
-            order = xp.argsort(key)
+            order = xp.argsort(key, stable=False)
             key, data = key[order], data[order]
             if not xp.all(fresh := key[1:] > key[:-1]):
                 # Row i of this matrix holds the i-th run of equal keys.
@@ -130,7 +132,7 @@ class DeviceSparse(Design):
         xp, T = self.device.xp, self.X.T
         raw = T @ d
         first = raw - xp.sum(d) * self._centre
-        return first, xp.clip(T.times(T.data**2, d) - self._centre * (raw + first), 0.0, None)
+        return first, clip(T.times(T.data**2, d) - self._centre * (raw + first), 0.0, None)
 
     def columns(self, index: Index) -> Iterator[tuple[slice, Array]]:
         xp, ones = self.device.xp, index == self.shape[1]

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from proxfit import checks
-from proxfit.arrays import library, namespace
+from proxfit.arrays import library
 from proxfit.backends.dense import Dense
 from proxfit.backends.design import Design
 from proxfit.backends.device import Device

@@ -143,7 +143,7 @@ def _classes(y: NDArray[Any]) -> NDArray[Any]:
 
 
 def lookup(table: Any, codes: Array) -> Array:
-    """`table[codes]` as the kind of array that `codes` is. A device holds no text: that is NumPy's."""
+    """`table[codes]` as the kind of array that `codes` is; NumPy if a device cannot hold it."""
     table = to_host(table)
     if table.dtype.kind not in "biuf" and not is_lazy(codes):
         codes = to_host(codes)

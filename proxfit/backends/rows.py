@@ -73,7 +73,8 @@ def make_block(design: Design, y: Any, weight: Any, offset: Any) -> tuple[Block,
 class Rows(ABC):
     """All rows of a problem."""
 
-    #: Columns of X.
+    #: Rows of X, those of weight zero included, and its columns.
+    length: int
     width: int
     #: Whether each `sum` is a round trip to other processes, so that rows cannot be picked.
     remote = False
@@ -98,8 +99,11 @@ class Rows(ABC):
 class Local(Rows):
     """Rows in this process, summed a cache-sized block at a time on all cores."""
 
-    def __init__(self, whole: Block, kept: Index | None = None, *, split: bool = True) -> None:
+    def __init__(
+        self, whole: Block, kept: Index | None = None, *, split: bool = True, length: int = 0
+    ) -> None:
         self.whole, self.kept, self._split = whole, kept, split
+        self.length = length or whole.design.shape[0]
         self.width = whole.design.shape[1]
         self._blocks: list[Block] | None = None
 
@@ -114,7 +118,7 @@ class Local(Rows):
         return [function(self.whole, *args)] if self.whole.design.shape[0] else []
 
     def map(self, function: Callable[..., Block], *args: Any) -> "Local":
-        return Local(function(self.whole, *args), self.kept, split=self._split)
+        return Local(function(self.whole, *args), self.kept, split=self._split, length=self.length)
 
     def export(self, values: NDArray[Any]) -> Array:
         return self.whole.design.asarray(values)

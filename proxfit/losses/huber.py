@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from proxfit import checks
-from proxfit.arrays import Array, Floats, namespace
+from proxfit.arrays import Array, Floats, clip, namespace
 from proxfit.losses.base import Loss
 
 
@@ -25,7 +25,7 @@ class Huber(Loss):
         return slope * (z - y - 0.5 * slope)
 
     def gradient(self, z: Array, y: Array) -> Array:
-        return namespace(z).clip(z - y, -self.delta, self.delta)
+        return clip(z - y, -self.delta, self.delta)
 
     def curvature(self, z: Array, y: Array) -> Array:
         xp = namespace(z)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from proxfit.arrays import EPS, Array, Floats, namespace
+from proxfit.arrays import EPS, Array, Floats, clip, namespace
 from proxfit.losses.base import Loss, one_hot, xlogx
 
 
@@ -26,7 +26,7 @@ class Multinomial(Loss):
     def gradient(self, z: Array, y: Array) -> Array:
         xp, true = namespace(z), one_hot(y, z)
         others = xp.where(true, 0.0, softmax(z))
-        return xp.where(true, -xp.clip(xp.sum(others, axis=1, keepdims=True), None, 1.0), others)
+        return xp.where(true, -clip(xp.sum(others, axis=1, keepdims=True), None, 1.0), others)
 
     def curvature(self, z: Array, y: Array) -> Array:
         return softmax(z)
@@ -39,7 +39,7 @@ class Multinomial(Loss):
         xp, true = namespace(theta), one_hot(y, theta)
         others = xp.where(true, 0.0, theta)
         wrong = xp.sum(others, axis=1)
-        right = (1 - wrong) * xp.log1p(xp.clip(wrong, None, 1.0) * (EPS / 2 - 1))
+        right = (1 - wrong) * xp.log1p(clip(wrong, None, 1.0) * (EPS / 2 - 1))
         balanced = xp.abs(xp.sum(theta, axis=1)) <= 1e-12
         inside = balanced & (wrong <= 1 + theta.shape[1] * EPS)
         return xp.where(inside, xp.sum(xlogx(others), axis=1) + right, xp.inf)

@@ -1,6 +1,6 @@
 """max(0, 1 - t z)^2, with t = 2y - 1 and y in {0, 1}"""
 
-from proxfit.arrays import Array, Floats, namespace
+from proxfit.arrays import Array, Floats, clip, namespace
 from proxfit.losses.base import Loss
 
 
@@ -32,4 +32,4 @@ class SquaredHinge(Loss):
 
 
 def _shortfall(z: Array, y: Array) -> Array:
-    return namespace(z).clip(1 - (2 * y - 1) * z, 0.0, None)
+    return clip(1 - (2 * y - 1) * z, 0.0, None)
