@@ -5,10 +5,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from proxfit import backends, inputs
-from proxfit.arrays import Array, namespace
+from proxfit import backends, checks, inputs
+from proxfit.arrays import Array, Floats, namespace
 from proxfit.losses import Logistic, Loss, Multinomial, Poisson
-from proxfit.losses.multinomial import softmax
 
 
 def new_rows(X: Any) -> Array:
@@ -28,6 +27,24 @@ def require_offset(offset: Any, fitted_with_one: bool) -> None:
         )
 
 
+def path_scores(X: Array, coefs: Floats, intercepts: Floats, offset: Any = None) -> Array:
+    """The scores of many fits from one product: (n, A), or (n, A, K) for (A, K, p) `coefs`."""
+    z = backends.linear(X, coefs.reshape(-1, coefs.shape[-1]), intercepts.ravel())
+    if offset is not None and not backends.is_foreign(offset):
+        offset = checks.floats("offset", offset)
+    return backends.map_rows(partial(_by_fit, intercepts.shape), z, offset)
+
+
+def _by_fit(shape: tuple[int, ...], z: Array, offset: Array | None) -> Array:
+    xp, wanted = namespace(z), (z.shape[0], *shape[1:])
+    z = xp.reshape(z, (z.shape[0], *shape))
+    if offset is None:
+        return z
+    if tuple(offset.shape) != wanted:
+        raise ValueError(f"offset must have shape {wanted}, got {tuple(offset.shape)}")
+    return z + xp.expand_dims(xp.astype(offset, z.dtype), axis=1)
+
+
 def mean(loss: Loss, z: Array) -> Array:
     """A regression's prediction for the scores `z`."""
     return backends.map_rows(lambda a: namespace(a).exp(a), z) if isinstance(loss, Poisson) else z
@@ -38,26 +55,30 @@ def has_probabilities(loss: Loss) -> bool:
     return isinstance(loss, Logistic | Multinomial)
 
 
-def probabilities(z: Array, *, log: bool = False) -> Array:
-    """(n, K) probabilities for (n, K) scores, or (n, 2) for (n,); or else their logarithms."""
-    return backends.map_rows(partial(_probabilities, log), z)
+def probabilities(z: Array, *, several: bool | None = None, log: bool = False) -> Array:
+    """The probabilities of the classes, or their logarithms, along a last axis.
+
+    With `several`, the last axis of `z` has a score for each class; by default, if `z` is (n, K).
+    """
+    several = z.ndim == 2 if several is None else several
+    return backends.map_rows(partial(_probabilities, several, log), z)
 
 
-def _probabilities(log: bool, z: Array) -> Array:
+def _probabilities(several: bool, log: bool, z: Array) -> Array:
     xp = namespace(z)
-    if z.ndim == 1:
-        z = xp.stack([xp.zeros_like(z), z], axis=1)
-    if not log:
-        return softmax(z)
-    z = z - xp.max(z, axis=1, keepdims=True)
-    return z - xp.log(xp.sum(xp.exp(z), axis=1, keepdims=True))
+    z = z if several else xp.stack([xp.zeros_like(z), z], axis=-1)
+    z = z - xp.max(z, axis=-1, keepdims=True)
+    odds = xp.exp(z)
+    total = xp.sum(odds, axis=-1, keepdims=True)
+    return z - xp.log(total) if log else odds / total
 
 
-def labels(classes: NDArray[Any], z: Array) -> Array:
+def labels(classes: NDArray[Any], z: Array, *, several: bool | None = None) -> Array:
     """The class with the best score. Text labels, which no device can hold, come as NumPy's."""
-    return backends.lookup(classes, backends.map_rows(_best, z))
+    several = z.ndim == 2 if several is None else several
+    return backends.lookup(classes, backends.map_rows(partial(_best, several), z))
 
 
-def _best(z: Array) -> Array:
+def _best(several: bool, z: Array) -> Array:
     xp = namespace(z)
-    return xp.astype(z > 0, xp.int64) if z.ndim == 1 else xp.argmax(z, axis=1)
+    return xp.argmax(z, axis=-1) if several else xp.astype(z > 0, xp.int64)

@@ -20,6 +20,17 @@ class LinearModel(BaseEstimator):
     """A model whose scores are `X coef + intercept + offset`."""
 
     loss: Any
+    fit_intercept: bool
+    standardize: bool
+    penalty_factor: Any
+    lower: Any
+    upper: Any
+    penalty: Any
+    solver: Any
+    tol: float
+    max_iter: int | None
+    random_state: Any
+    verbose: bool
     coef_: Array
     intercept_: Any
 

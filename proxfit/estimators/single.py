@@ -14,18 +14,7 @@ from proxfit.solvers import solve
 class _Single(LinearModel):
     alpha: float
     l1_ratio: float
-    fit_intercept: bool
-    standardize: bool
-    penalty_factor: Any
-    lower: Any
-    upper: Any
-    penalty: Any
-    solver: Any
-    tol: float
-    max_iter: int | None
     warm_start: bool
-    random_state: Any
-    verbose: bool
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model, and prove how close it is to the optimum.

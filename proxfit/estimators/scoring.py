@@ -1,0 +1,132 @@
+"""Scores of many candidates on held-out rows. As in scikit-learn, higher is better."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from inspect import Parameter, signature
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils import _safe_indexing
+
+from proxfit import predictions
+from proxfit.arrays import Array, Floats, Index
+from proxfit.estimators.base import LinearClassifier, LinearModel, LinearRegressor
+from proxfit.losses import Loss
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The test rows of a fold."""
+
+    source: Any
+    rows: Index
+    y: Floats
+    #: With and without the class weights.
+    weight: Floats
+    sample_weight: Floats | None
+
+    @cached_property
+    def X(self) -> Any:
+        """The rows as the user gave them; None for those on a device or a cluster."""
+        return None if self.source is None else _safe_indexing(self.source, self.rows)
+
+
+def _deviance(loss: Loss, z: Floats, y: Floats) -> Floats:
+    least = loss.least(y)
+    return -2 * (loss.value(z, y) - (0.0 if least is None else least))
+
+
+def _accuracy(loss: Loss, z: Floats, y: Floats) -> Floats:
+    return 1.0 * (y == (z.argmax(axis=1) if loss.multiclass else z > 0))
+
+
+#: Scores that are means over the rows, and so can be taken for all candidates at once.
+_REGRESSION: dict[str, Callable[[Loss, Floats, Floats], Floats]] = {
+    "deviance": _deviance,
+    "neg_mean_squared_error": lambda loss, z, y: -((predictions.mean(loss, z) - y) ** 2),
+    "neg_mean_absolute_error": lambda loss, z, y: -np.abs(predictions.mean(loss, z) - y),
+}
+_CLASSIFICATION: dict[str, Callable[[Loss, Floats, Floats], Floats]] = {
+    "deviance": _deviance,
+    "accuracy": _accuracy,
+    "neg_log_loss": lambda loss, z, y: -loss.value(z, y),
+}
+
+
+class Scoring:
+    """An estimator's `scoring`, once its loss and any classes are known."""
+
+    def __init__(self, model: Any, weighted: bool) -> None:
+        self.model, self.loss = model, model.loss_
+        scoring = "deviance" if model.scoring is None else model.scoring
+        self.name = scoring if isinstance(scoring, str) else "score"
+        if not (callable(scoring) or self.name in ("deviance", *get_scorer_names())):
+            raise ValueError(
+                f"unknown scoring {scoring!r}; use 'deviance', a function scorer(estimator, X, y) "
+                "or one of sklearn.metrics.get_scorer_names()"
+            )
+        if self.name == "neg_log_loss" and not predictions.has_probabilities(self.loss):
+            raise ValueError(f"scoring={scoring!r} needs probabilities, which {self.loss} lacks")
+        self.rowwise = (_CLASSIFICATION if self.loss.classifies else _REGRESSION).get(self.name)
+        self.scorer: Any = None if self.rowwise else get_scorer(scoring)
+        if weighted and self.scorer is not None and not _takes_weights(self.scorer):
+            raise ValueError("scoring must take sample_weight=, as the rows have weights")
+
+    def __call__(self, held: HeldOut, z: Floats, coefs: Floats, intercepts: Floats) -> Floats:
+        """The score of each candidate, given its linear scores along the second axis of `z`."""
+        n, count = z.shape[:2]
+        if self.rowwise is None:
+            fits = zip(np.moveaxis(z, 1, 0), coefs, intercepts, strict=True)
+            return np.array([self._one(held, *fit) for fit in fits], dtype=np.float64)
+        # The deviance is the fit's own loss, and so has the fit's class weights too.
+        weight = held.weight if self.name == "deviance" else held.sample_weight
+        weight = np.ones(n) if weight is None else weight
+        with np.errstate(over="ignore"):
+            rows = self.rowwise(self.loss, z.reshape(n * count, *z.shape[2:]), held.y.repeat(count))
+            return weight / weight.sum() @ rows.reshape(n, count)
+
+    def _one(self, held: HeldOut, z: Floats, coef: Floats, intercept: Floats) -> float:
+        y, complete = held.y, True
+        candidate: _Candidate = _Classifier() if self.loss.classifies else _Regressor()
+        for name in ("loss", "loss_", "classes_", "n_features_in_", "feature_names_in_"):
+            if hasattr(self.model, name):
+                setattr(candidate, name, getattr(self.model, name))
+        candidate.known, candidate._needs_offset = (held.X, z), self.model._needs_offset
+        candidate._set_coef(coef, intercept)
+        if self.loss.classifies:
+            codes, classes = y.astype(np.intp), self.model.classes_
+            y, complete = classes[codes], np.bincount(codes, minlength=len(classes)).all()
+        if not complete and self.name.startswith("roc_auc"):
+            return np.nan
+        extra = {} if held.sample_weight is None else {"sample_weight": held.sample_weight}
+        try:
+            return float(self.scorer(candidate, held.X, y, **extra))
+        except ValueError:
+            if complete:
+                raise
+            return np.nan  # many scores are not defined without every class
+
+
+def _takes_weights(scorer: Any) -> bool:
+    parameters = signature(scorer).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is Parameter.VAR_KEYWORD for p in parameters)
+
+
+class _Candidate(LinearModel):
+    """One fit as a scorer sees it. Its scores on the test rows, offsets included, are known."""
+
+    known: tuple[Any, Floats]
+
+    def _scores(self, X: Any, offset: Any = None) -> Array:
+        rows, z = self.known
+        return z if X is rows and offset is None else super()._scores(X, offset)
+
+
+class _Regressor(LinearRegressor, _Candidate):
+    pass
+
+
+class _Classifier(LinearClassifier, _Candidate):
+    pass

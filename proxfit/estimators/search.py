@@ -1,0 +1,165 @@
+"""Choosing `alpha`, `l1_ratio` and the relaxation by cross-validation."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy.stats import rankdata
+
+from proxfit import checks, inputs, paths, settings
+from proxfit.arrays import Floats, like
+from proxfit.continuation import follow
+from proxfit.estimators import relax
+from proxfit.estimators.base import LinearModel
+from proxfit.estimators.folds import Folds, Pair, splits
+from proxfit.estimators.scoring import Scoring
+from proxfit.problem import Problem
+from proxfit.solvers import new_run, pick
+from proxfit.threads import threads
+
+
+class Search(LinearModel):
+    """A path on each fold, then one on all rows, from which the chosen fit is taken."""
+
+    alphas: Any
+    l1_ratio: Any
+    alpha_min_ratio: float | None
+    cv: Any
+    rule: str
+    relax: Any
+    n_jobs: int | None
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """Cross-validate, choose, and fit on all rows.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, p)
+        y : array of shape (n,)
+        sample_weight, offset : arrays of shape (n,), optional
+            Both reach each fold's fit and its score. A multinomial offset is (n, K).
+        groups : array of shape (n,), optional
+            Passed to the splitter. With a number of folds, each group is kept in one fold.
+        """
+        ratios, terms = self._l1_ratios(), (self.penalty_factor, self.lower, self.upper)
+        units = [settings.penalty(self.penalty, 1.0, ratio, *terms) for ratio in ratios]
+        grid, shares = paths.Grid(self.alphas, self.alpha_min_ratio), relax.shares(self.relax)
+        cautious = checks.choice("rule", self.rule, {"best": False, "1se": True})
+        settings.check_solver(self.solver, self.tol, self.max_iter)
+        if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs)):
+            raise ValueError(f"n_jobs must be None or a whole number but 0, got {self.n_jobs!r}")
+        array = self._read(X)
+        loss, y, weight = self._targets(y, sample_weight)
+        if not loss.rowwise:
+            raise ValueError(f"cross-validation needs a loss that is a sum over rows, not {loss}")
+        self._needs_offset, scoring = offset is not None, Scoring(self, sample_weight is not None)
+        flags = self.fit_intercept, self.standardize
+        whole = Problem(array, y, loss, units[0], weight, offset, *flags)
+        pick(self.solver, whole)
+        data = Folds.of(whole, X, sample_weight)
+        folds = splits(self.cv, X, data.y, groups, loss.classifies)
+        grids = np.array([grid.values(whole.with_penalty(unit)) for unit in units])
+        # One seed for all, so that the order in which threads run changes nothing.
+        seed = int(new_run(whole, self.tol, None, self.random_state).rng.integers(2**63))
+        how = self.solver, self.tol, self.max_iter, seed
+        messages: list[list[str]] = []  # for each fit, why it stopped early, if it did
+
+        def fits(fold: Problem) -> Iterator[Pair]:
+            for unit, alphas in zip(units, grids, strict=True):
+                problem = fold.with_penalty(unit)
+                refitter = relax.Refitter(problem, self.tol)
+                for alpha, fit in zip(alphas, follow(problem, alphas, *how), strict=True):
+                    refit = refitter(fit) if shares.any() else fit
+                    messages.append(paths.shortfalls([alpha], [refit if fit.converged else fit]))
+                    yield from (relax.blend(fit, refit, share) for share in shares)
+
+        with threads:
+            run = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
+            jobs = run(delayed(data.score)(*fold, fits, scoring) for fold in folds)
+            scores = list(paths.progress(jobs, len(folds), "folds", self.verbose))
+        shape = (*grids.shape, len(shares))
+        row, column, layer = self._choose(scores, ratios, grids, shares, cautious)
+        self.best_index_ = int(np.ravel_multi_index((row, column, layer), shape))
+        self.scoring_ = scoring.name
+
+        problem, alphas = whole.with_penalty(units[row]), grids[row]
+        last = paths.progress(follow(problem, alphas, *how), len(alphas), "path", self.verbose)
+        results = list(last)
+        messages += [paths.shortfalls([a], [fit]) for a, fit in zip(alphas, results, strict=True)]
+        classes, fit = getattr(self, "classes_", None), results[column]
+        self.alphas_ = alphas
+        self.path_ = paths.Path.of(problem, alphas, results, classes, inputs.column_names(X))
+        self._keep(fit, offset)
+        if self.relax_:
+            refit = relax.Refitter(problem, self.tol)(fit)
+            messages.append(paths.shortfalls([self.alpha_], [refit]))
+            coef, intercept = relax.blend(fit, refit, self.relax_)
+            several = loss.multiclass
+            self._set_coef(
+                like(coef, fit.coef), like(intercept, fit.coef) if several else float(intercept)
+            )
+        paths.warn_once([text for texts in messages for text in texts], len(messages))
+        return self
+
+    def _l1_ratios(self) -> list[Any]:
+        ratios = np.atleast_1d(checks.floats("l1_ratio", self.l1_ratio))
+        if ratios.ndim != 1 or not len(ratios):
+            raise ValueError(f"l1_ratio must be a number or a list of them, got {self.l1_ratio!r}")
+        if self.penalty is not None and len(ratios) > 1:
+            raise ValueError("l1_ratio belongs to the default penalty; with penalty=, leave it out")
+        return ratios.tolist() if self.penalty is None else [None]
+
+    def _choose(
+        self, scores: list[Any], ratios: list[Any], grids: Floats, shares: Floats, cautious: bool
+    ) -> tuple[int, int, int]:
+        """Record the table and the choice, and return its place among ratios, alphas and shares."""
+        shape, size = (*grids.shape, len(shares)), grids.size * len(shares)
+        table = np.array([np.full(size, np.nan) if s is None else s for s in scores])
+        usable = table[~np.isnan(table).all(axis=1)]
+        if np.isnan(usable).any(axis=0).all() or not len(usable):
+            raise ValueError(
+                "no fold of cv could be scored: each lacks a class, a non-zero count or any "
+                "weight on one side, or the scoring is not defined on it. Shuffle or stratify."
+            )
+        with np.errstate(invalid="ignore", over="ignore"):
+            mean, std = usable.mean(axis=0), usable.std(axis=0)
+        error = std / np.sqrt(max(len(usable) - 1, 1))
+        order = np.where(np.isnan(mean), -np.inf, mean)
+        best = int(order.argmax())  # a tie goes to the larger alpha
+        row, column, layer = map(int, np.unravel_index(best, shape))
+        near = order.reshape(shape)[row, :, layer] >= order[best] - np.nan_to_num(error[best])
+        within = int(near.argmax())
+
+        rows, columns, layers = np.unravel_index(np.arange(size), shape)
+        self.cv_results_ = {
+            "param_l1_ratio": np.array(ratios, dtype=np.float64)[rows],
+            "param_alpha": grids[rows, columns],
+            "param_relax": shares[layers],
+            "mean_test_score": mean,
+            "std_test_score": std,
+            "sem_test_score": error,
+            "rank_test_score": rankdata(-order, "min").astype(np.intp),
+            **{f"split{k}_test_score": split for k, split in enumerate(table)},
+        }
+        self.alpha_best_, self.alpha_1se_ = float(grids[row, column]), float(grids[row, within])
+        self.alpha_ = self.alpha_1se_ if cautious else self.alpha_best_
+        self.l1_ratio_, self.relax_ = ratios[row], float(shares[layer])
+        return row, within if cautious else column, layer
+
+    def _facts(self) -> dict[str, str]:
+        results, index = self.cv_results_, self.best_index_
+        mean, error = results["mean_test_score"][index], results["sem_test_score"][index]
+        facts = {"alpha": f"{self.alpha_:.6g}"}
+        if self.alpha_best_ == self.alphas_[-1] < self.alphas_[0]:
+            facts["alpha"] += " (the best score is at the end of the grid; try smaller alphas)"
+        if self.l1_ratio_ is not None:
+            facts["l1_ratio"] = f"{self.l1_ratio_:g}"
+        if self.relax_:
+            facts["relax"] = f"{self.relax_:g} (the objective and gap are those before relaxing)"
+        mean = -mean if self.scoring_ == "deviance" else mean
+        facts["held out"] = f"{self.scoring_} {mean:.6g}, with a standard error of {error:.2g}"
+        return facts | super()._facts()
