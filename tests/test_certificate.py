@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import proxfit as pf
+from proxfit.losses import LOSSES
+from proxfit.penalties import ElasticNet
+from tests.problems import everything, make
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("build", [make, everything])
+def test_gap_covers_the_distance_to_the_reference(loss, build):
+    problem, rng = pf.Problem(**build(loss)), np.random.default_rng(0)
+    best = pf.solve(problem, "cvxpy")
+    for size in 10.0 ** np.arange(-8, 2):
+        coef = problem.penalty.prox(best.coef + size * rng.standard_normal(best.coef.shape), 1e-12)
+        check = pf.certify(problem, coef, best.intercept + size)
+        assert check.objective - best.objective <= check.gap < np.inf
+
+
+@given(st.integers(0, 10**6))
+def test_gap_is_nearly_exact_close_to_a_lasso_solution(seed):
+    problem = pf.Problem(**make(seed=seed, penalty=ElasticNet(0.1, 1.0)))
+    best = pf.solve(problem, tol=0)
+    check = pf.certify(problem, best.coef * (1 + 1e-4), best.intercept)
+    assert check.gap == pytest.approx(check.objective - best.objective, rel=0.01, abs=1e-10)
+
+
+def test_kkt_is_the_least_subgradient():
+    case = make(penalty=ElasticNet(0.1, 1.0))
+    X, r = case["X"], case["y"].mean() - case["y"]
+    check = pf.certify(pf.Problem(**case), np.zeros(12), case["y"].mean())
+    assert check.kkt == pytest.approx(np.abs(X.T @ r / 80).max() - 0.1)
+    assert check.prox_residual > 0.1
+
+
+def test_a_point_outside_the_bounds_is_infinitely_bad():
+    problem = pf.Problem(**make(penalty=ElasticNet(lower=0)))
+    check = pf.certify(problem, -np.ones(12), 0.0)
+    assert check.objective == check.gap == np.inf
+
+
+def test_no_penalty_means_no_certificate_and_says_so():
+    case = make(penalty=None)
+    result = pf.solve(pf.Problem(**case))
+    exact = np.linalg.lstsq(np.column_stack([case["X"], np.ones(80)]), case["y"])[0]
+    assert result.converged and result.gap == np.inf and not result.certified
+    assert "not certified: there is no penalty" in result.message
+    np.testing.assert_allclose([*result.coef, result.intercept], exact, rtol=1e-9)
+
+
+def test_bounds_alone_are_certified():
+    problem = pf.Problem(**make(penalty=ElasticNet(0.0, lower=0.0)))
+    result = pf.solve(problem)
+    assert result.gap <= 1e-6 * result.objective
+    assert result.objective == pytest.approx(pf.solve(problem, "cvxpy").objective, rel=1e-6)
+
+
+def test_a_conjugate_that_belongs_to_another_penalty_is_refused():
+    class Halved(ElasticNet):
+        def value(self, w):
+            return super().value(w) / 2
+
+    with pytest.raises(ValueError, match="does not belong"):
+        pf.solve(pf.Problem(**make(penalty=Halved(0.1, 1.0))))

@@ -1,0 +1,34 @@
+"""A slice of the search in validation/fuzz.py, and the seeds that once found a fault."""
+
+import pytest
+
+import proxfit as pf
+from validation import fuzz
+
+FOUND = {
+    8: "an objective that fades to zero",
+    12: "a multinomial row that is sure of its class",
+    179: "a multinomial penalty below the gradient's rounding error",
+    209: "overflow in a trial step",
+    330: "a line search that stops short of a hinge",
+    583: "a warm-up that already ends at the optimum",
+    982: "a constant column under a standardised group penalty",
+}
+
+
+@pytest.mark.parametrize("seed", FOUND, ids=FOUND.values())
+def test_past_faults(seed):
+    assert fuzz.trial(seed) == (True, [])
+
+
+@pytest.mark.parametrize("first", range(100_000, 100_200, 50))
+def test_no_false_certificate(first):
+    trials = {seed: fuzz.trial(seed) for seed in range(first, first + 50)}
+    assert {seed: faults for seed, (_, faults) in trials.items() if faults} == {}
+    assert sum(converged for converged, _ in trials.values()) >= 49
+
+
+def test_the_search_catches_a_gap_that_is_too_small(monkeypatch):
+    honest = pf.certificate.duality_gap
+    monkeypatch.setattr(pf.certificate, "duality_gap", lambda *a, **k: honest(*a, **k) / 4)
+    assert any(fuzz.trial(seed, reference=False)[1] for seed in range(10))

@@ -1,0 +1,115 @@
+"""Fits among threads, processes and signals."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from joblib import Parallel, delayed
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import proxfit as pf
+from proxfit.threads import threads
+from tests.problems import make
+
+CASE = make("logistic", n=40_000, p=10)  # enough rows for several blocks
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
+
+
+def fit(_=None):
+    return pf.solve(pf.Problem(**CASE)).objective
+
+
+def blas_threads():
+    return [info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"]
+
+
+def python(code, **settings):
+    return subprocess.run(
+        [sys.executable, "-c", code], check=True, capture_output=True, text=True, **settings
+    ).stdout
+
+
+def test_threads_can_share_a_problem_and_leave_blas_as_it_was():
+    problem = pf.Problem(**CASE)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: pf.solve(problem), range(8)))
+        assert set(blas_threads()) == {2}
+    assert {result.objective for result in results} == {results[0].objective}
+    assert results[0].objective == pytest.approx(fit(), rel=1e-12)
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_the_pool_honours_threadpoolctl(limit):
+    with threadpool_limits(limit, "blas"):
+        runs = threads.map(lambda run: blas_threads(), range(8))
+    assert len(runs) == limit and set(runs[0]) == {1}
+
+
+def test_joblib_processes():
+    assert Parallel(2)(delayed(fit)() for _ in range(2)) == pytest.approx([fit()] * 2, rel=1e-12)
+
+
+@posix
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_after_a_fork():
+    with threadpool_limits(2, "blas"):
+        expected, (ours, theirs) = fit(), multiprocessing.Pipe()
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: theirs.send(fit()), daemon=True
+        )
+        child.start()
+    assert ours.poll(120) and ours.recv() == expected
+
+
+def test_memory_mapped_x(tmp_path):
+    np.save(tmp_path / "X.npy", CASE["X"])
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    problem = pf.Problem(**{**CASE, "X": mapped})
+    assert np.shares_memory(problem.rows.whole.design.X, mapped)
+    assert pf.solve(problem).objective == fit()
+
+
+@posix
+def test_ctrl_c_ends_a_fit_and_restores_blas():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    problem, before = pf.Problem(**{**CASE, "X": CASE["X"] + 1e4}), blas_threads()
+    handler = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            pf.solve(problem, "ista", tol=0, max_iter=10**9)
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+    assert blas_threads() == before
+
+
+@posix
+def test_an_installation_with_no_writable_folder(tmp_path):
+    # Files where the cache folders would go: permissions alone do not stop root.
+    package = tmp_path / "proxfit"
+    shutil.copytree(Path(pf.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in package.rglob("__init__.py"):
+        module.with_name("__pycache__").touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], os.devnull)
+    code = "import proxfit as pf; print(pf.__file__, pf.Problem([[1.], [2.]], [1, 3]).objective([2], -1))"
+    assert python(code, cwd=tmp_path, env=os.environ | homes).split() == [
+        str(package / "__init__.py"),
+        "0.0",
+    ]
+
+
+def test_heavy_libraries_load_only_when_used():
+    code = (
+        "import sys, proxfit as pf; pf.ElasticNetRegressor().fit([[1.], [2.]], [1, 3]);"
+        "[getattr(pf, name) for name in pf.__all__]; print(*sys.modules)"
+    )
+    assert not {"cvxpy", "torch", "cupy", "dask", "matplotlib"} & set(python(code).split())
