@@ -39,11 +39,20 @@ def null_point(problem: Problem) -> Point:
 def alpha_max(problem: Problem) -> float:
     """The least multiple of the problem's penalty that zeroes every penalised coefficient.
 
-    Raises NotImplementedError if the penalty cannot say.
+    A ridge never does, so it gets one at which they gain under a thousandth of the null model's
+    loss. Raises NotImplementedError if the penalty cannot say.
     """
     with threads:
-        pull = -null_point(problem).gradient[..., :-1]
-    return problem.penalty.alpha_max(pull) * (1 + 1e-10)  # so that rounding leaves exact zeros
+        point = null_point(problem)
+    penalty, pull = problem.penalty, -point.gradient[..., :-1]
+    if (top := penalty.alpha_max(pull)) < np.inf:
+        return top * (1 + 1e-10)  # so that rounding leaves exact zeros
+    if (free := penalty.unpenalised(pull.shape)) is not None:
+        pull[free] = 0.0
+    # The gain is at most the null model's duality gap, which falls as 1 / alpha.
+    gap = penalty.value(point.w) + penalty.conjugate(pull) - float(np.vdot(pull, point.w))
+    height = point.loss - problem.facts.least
+    return 1e3 * gap / height if height > 0 else 0.0
 
 
 def follow(

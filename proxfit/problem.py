@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from proxfit import checks, passes, survey
+from proxfit import checks, inputs, passes, survey
 from proxfit.arrays import EPS, Array, Floats, Index, to_host
 from proxfit.backends import Block, Local, load
 from proxfit.losses import Loss, as_loss
@@ -85,6 +85,7 @@ class Problem:
         fit_intercept: bool = True,
         standardize: bool = False,
     ) -> None:
+        X = inputs.matrix(X) if hasattr(X, "columns") else X
         self.X, self.y, self.sample_weight, self.offset = X, y, sample_weight, offset
         self.loss = as_loss(loss)
         flags = {True: True, False: False}
@@ -139,7 +140,7 @@ class Problem:
     @property
     def n_samples(self) -> int:
         """The rows of X."""
-        return self.facts.count if self.rows.remote else len(self.y)
+        return self.rows.length
 
     @property
     def n_features(self) -> int:

@@ -62,7 +62,7 @@ class Threads:
         if len(items) == 1:
             return [function(items)]
         with self:
-            count = min(min(self._limits, default=os.cpu_count() or 1), len(items))
+            count = min(max(self._limits, default=os.cpu_count() or 1), len(items))
             cuts = [len(items) * i // count for i in range(count + 1)]
             first, *rest = (items[a:b] for a, b in zip(cuts, cuts[1:], strict=False))
             futures = [self._pool.submit(function, run) for run in rest]

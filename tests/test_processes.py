@@ -39,8 +39,9 @@ def python(code, **settings):
 def test_threads_can_share_a_problem_and_leave_blas_as_it_was():
     problem = pf.Problem(**CASE)
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        before = blas_threads()
         results = list(pool.map(lambda _: pf.solve(problem), range(8)))
-        assert set(blas_threads()) == {2}
+        assert blas_threads() == before and 2 in before
     assert {result.objective for result in results} == {results[0].objective}
     assert results[0].objective == pytest.approx(fit(), rel=1e-12)
 
@@ -48,8 +49,8 @@ def test_threads_can_share_a_problem_and_leave_blas_as_it_was():
 @pytest.mark.parametrize("limit", [1, 2])
 def test_the_pool_honours_threadpoolctl(limit):
     with threadpool_limits(limit, "blas"):
-        runs = threads.map(lambda run: blas_threads(), range(8))
-    assert len(runs) == limit and set(runs[0]) == {1}
+        runs = threads.map(lambda run: set(blas_threads()), range(8))
+    assert len(runs) == limit and runs[0] == {1}
 
 
 def test_joblib_processes():

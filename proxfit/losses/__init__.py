@@ -5,6 +5,7 @@ from proxfit.losses.base import Loss
 from proxfit.losses.huber import Huber
 from proxfit.losses.logistic import Logistic
 from proxfit.losses.multinomial import Multinomial
+from proxfit.losses.one_vs_rest import OneHotSquared, OneHotSquaredHinge
 from proxfit.losses.poisson import Poisson
 from proxfit.losses.squared import Squared
 from proxfit.losses.squared_hinge import SquaredHinge
@@ -15,6 +16,8 @@ __all__ = [
     "Logistic",
     "Loss",
     "Multinomial",
+    "OneHotSquared",
+    "OneHotSquaredHinge",
     "Poisson",
     "Squared",
     "SquaredHinge",

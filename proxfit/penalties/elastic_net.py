@@ -150,10 +150,10 @@ class ElasticNet(Penalty):
         return np.maximum(violation(self.terms, w, gradient), 0.0)
 
     def alpha_max(self, v: Floats) -> float:
-        # Ridge never zeroes a coefficient, so start where a thousandth of it as L1 would.
-        l1, l2, lower, upper = self.terms
-        pull = np.maximum(v * (upper > 0), -v * (lower < 0))
-        weight = np.broadcast_to(l1 if self.l1_ratio else 1e-3 * l2 / _or_one(self.sd), v.shape)
+        if self.l1_ratio == 0:
+            return math.inf
+        l1, _, lower, upper = self.terms
+        pull, weight = np.maximum(v * (upper > 0), -v * (lower < 0)), np.broadcast_to(l1, v.shape)
         return float(np.max(pull[weight > 0] / weight[weight > 0], initial=0.0))
 
     def times(self, alpha: float) -> Self:
@@ -205,7 +205,3 @@ def _setting(name: str, value: Any, *, finite: bool) -> Floats | None:
     if array.ndim > 1:
         raise ValueError(f"{name} must be a number or one per column, got shape {array.shape}")
     return array
-
-
-def _or_one(sd: Floats | None) -> Any:
-    return 1.0 if sd is None else np.where(sd > 0, sd, 1.0)

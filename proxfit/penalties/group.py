@@ -88,8 +88,7 @@ class GroupElasticNet(Penalty):
         return (1 - 16 * EPS) / max(self.alpha_max(v), 1.0) if self._l1.any() else 1.0
 
     def alpha_max(self, v: Floats) -> float:
-        # Ridge never zeroes a group, so start where a thousandth of it on the norms would.
-        return float((self._norms(v) / (self._l1 if self.l1_ratio else 1e-3 * self._l2)).max())
+        return float((self._norms(v) / self._l1).max()) if self.l1_ratio else math.inf
 
     def check(self, shape: tuple[int, ...]) -> None:
         if len(self._group) != shape[-1]:

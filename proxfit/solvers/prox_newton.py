@@ -38,9 +38,9 @@ class ProxNewton(Solver):
             run.memory["newton"] = Search(sample_rows(problem, run.x))
         search: Search = run.memory["newton"]
         point = run.point or (problem.at(run.x) if run.warm else search.warm_up(problem, run.x))
-        yield (point := search.advance(problem, point, run.tol) or point)
+        yield (point := search.iterate(problem, point, run.tol) or point)
         idle = 0
-        while idle < 3 and (new := search.advance(problem, point, run.tol)) is not None:
+        while idle < 3 and (new := search.iterate(problem, point, run.tol)) is not None:
             idle = 0 if search.progressed else idle + 1
             yield (point := new)
 
@@ -52,7 +52,7 @@ class Search:
         self.stepper = Stepper(sample)
         self.index: Index = np.empty(0, dtype=np.intp)
         self.part: Problem | None = None
-        self.progressed = True
+        self.progressed, self.worst = True, math.inf
 
     def warm_up(self, problem: Problem, x: Floats) -> Point:
         """A better start than `x`, from a sample of tall data or larger alphas on wide data."""
@@ -81,6 +81,15 @@ class Search:
                 point = self.advance(easier, point, 1e-2) or point
         return point
 
+    def iterate(self, problem: Problem, point: Point, tol: float) -> Point | None:
+        """Advance; and where steps cost next to nothing, go on from close by to the exact answer."""
+        new = self.advance(problem, point, tol)
+        for _ in range(3 if problem.facts.size < 5000 else 0):
+            if new is None or not 1e-10 * new.pull < self.worst < 3 * math.sqrt(tol) * new.pull:
+                break
+            new = self.advance(problem, new, 0.0) or new
+        return new
+
     def advance(self, problem: Problem, point: Point, tol: float) -> Point | None:
         """One iteration, or None if no step goes down."""
         terms = flat_terms(problem)
@@ -100,7 +109,8 @@ class Search:
         if new is not None:
             after = violation(terms, new.x, new.gradient) / problem.spread
             fell = problem.value(point) - problem.value(new) > point.noise
-            self.progressed = fell or after.max() < 0.7 * score.max() or self.stepper.rough
+            self.worst = float(after.max())
+            self.progressed = fell or self.worst < 0.7 * score.max() or self.stepper.rough
         return new
 
     def _choose(

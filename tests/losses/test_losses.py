@@ -55,4 +55,5 @@ def test_conjugate_is_the_supremum(name):
 def test_conjugate_is_infinite_where_the_supremum_is(name):
     loss, z, y, _ = sample(name)
     theta = np.full(z.shape, -100.0)
-    assert np.isinf(loss.conjugate(theta, y)).any() == (name != "squared")
+    with np.errstate(invalid="ignore"):
+        assert np.isinf(loss.conjugate(theta, y)).any() == (name != "squared")
