@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from proxfit import certificate
-from proxfit.arrays import EPS, Floats
+from proxfit.arrays import EPS, Array, to_host
 from proxfit.problem import ROUNDING, Point, Problem
 from proxfit.result import Result
 from proxfit.solvers.base import Run, Solver
@@ -118,8 +118,7 @@ def drive(
             judge.prove(point, objective)
             if not judge.accepts(point, objective):
                 judge.prove(point, objective, effort=max(problem.meter[0], 200.0))
-        coef, intercept = problem.unpack(point.x)
-        point = _as_returned(judge.problem, point, problem.pack(coef, intercept))
+        coef, intercept, point = _as_returned(judge.problem, point)
         objective = problem.value(point)
         if not judge.accepts(point, objective) and converged:
             ending = "rounding"
@@ -138,12 +137,22 @@ def drive(
     )  # fmt: skip
 
 
-def _as_returned(problem: Problem, point: Point, x: Floats) -> Point:
-    """The point that the user gets. Beside very large means, rounding the intercept moves it."""
-    moved = float(np.abs(x[..., -1] - point.x[..., -1]).max())
+def _as_returned(problem: Problem, point: Point) -> tuple[Array, Any, Point]:
+    """The answer in the user's units, and the point that it stands for.
+
+    Beside very large means, rounding the intercept moves the point.
+    """
+    x = point.x
+    if x.ndim == 2 and problem.fit_intercept and problem.loss.defines("coupling"):
+        x = x.copy()  # a softmax ignores what the intercepts share, so make them sum to zero
+        x[:, -1] -= np.mean(x[:, -1] - x[:, :-1] @ problem.centre)
+    coef, intercept = problem.unpack(x)
+    moved = EPS * float(np.abs(to_host(intercept)).max())
     curvature = min(problem.loss.smoothness, 2 * float(point.lever[-1]) + 1)
     change = moved * (float(np.abs(point.gradient[..., -1]).sum()) + curvature * moved)
-    return problem.at(x) if change > point.noise / 4 else point
+    if change > point.noise / 4:
+        point = problem.at(problem.pack(coef, intercept))
+    return coef, intercept, point
 
 
 def _progress(solver: Solver, budget: int) -> Any:
