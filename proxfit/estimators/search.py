@@ -154,12 +154,12 @@ class Search(LinearModel):
         results, index = self.cv_results_, self.best_index_
         mean, error = results["mean_test_score"][index], results["sem_test_score"][index]
         facts = {"alpha": f"{self.alpha_:.6g}"}
-        if self.alpha_best_ == self.alphas_[-1] < self.alphas_[0]:
-            facts["alpha"] += " (the best score is at the end of the grid; try smaller alphas)"
         if self.l1_ratio_ is not None:
             facts["l1_ratio"] = f"{self.l1_ratio_:g}"
         if self.relax_:
             facts["relax"] = f"{self.relax_:g} (the objective and gap are those before relaxing)"
         mean = -mean if self.scoring_ == "deviance" else mean
         facts["held out"] = f"{self.scoring_} {mean:.6g}, with a standard error of {error:.2g}"
+        if self.alpha_best_ == self.alphas_[-1] < self.alphas_[0]:
+            facts["note"] = "the best score is at the smallest alpha; a longer grid may do better"
         return facts | super()._facts()

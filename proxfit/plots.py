@@ -1,0 +1,196 @@
+"""Plots of paths, cross-validation and convergence. Each takes `ax` and returns it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from proxfit import checks, inputs
+from proxfit.arrays import Floats, to_host
+from proxfit.paths import Path
+from proxfit.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["coefficients", "convergence", "cross_validation"]
+
+
+def coefficients(
+    path: Any, ax: "Axes | None" = None, *, labels: int = 10, of_class: Any = None, scale: Any = 1.0
+) -> "Axes":
+    """Draw each coefficient against alpha, with the largest labelled by column name.
+
+    Parameters
+    ----------
+    path : Path, or a fitted cross-validated estimator
+        For an estimator, its chosen alpha is marked too.
+    ax : matplotlib Axes, optional
+    labels : int
+        How many lines get a colour and a name; the others are grey.
+    of_class : label, optional
+        Which class of a multinomial path to draw. By default each line is a column's Euclidean
+        norm over the classes.
+    scale : array of shape (p,), optional
+        Multiplies each column's coefficients. `X.std(axis=0)` makes different units comparable.
+    """
+    chosen, path = getattr(path, "alpha_", None), getattr(path, "path_", path)
+    if not isinstance(path, Path):
+        raise TypeError(f"path must be a Path or a fitted CV estimator, got {type(path).__name__}")
+    coefs, title = to_host(path.coefs), "coefficient"
+    if coefs.ndim == 3 and of_class is None:
+        coefs, title = np.linalg.norm(coefs, axis=1), "norm of the classes' coefficients"
+    elif of_class is not None:
+        if coefs.ndim == 2 or path.classes is None:
+            raise ValueError("of_class is for a multinomial path")
+        rows = {label: k for k, label in enumerate(path.classes.tolist())}
+        coefs, title = (
+            coefs[:, checks.choice("of_class", of_class, rows)],
+            f"{title} for {of_class}",
+        )
+    scale = checks.floats("scale", scale)
+    if scale.shape not in ((), coefs.shape[1:]):
+        raise ValueError(f"scale must have one entry for each of the {coefs.shape[1]} columns")
+    coefs = coefs * scale
+    used = np.flatnonzero(coefs.any(axis=0))
+    order = used[np.argsort(-np.abs(coefs[:, used]).max(axis=0), kind="stable")]
+    named, rest = np.split(order, [checks.count("labels", labels, 0)])
+
+    ax, names = _axes(ax), inputs.display_names(path.feature_names, named)
+    if len(rest):  # one line with breaks, as thousands of lines would take minutes to draw
+        broken = np.vstack([coefs[:, rest], np.full(len(rest), np.nan)]).T.ravel()
+        ax.plot(np.tile([*path.alphas, np.nan], len(rest)), broken, color="0.8", linewidth=0.7)
+    marker = "o" if len(path) == 1 else None
+    lines = [
+        ax.plot(path.alphas, coefs[:, j], label=name, marker=marker)[0]
+        for j, name in zip(named, names, strict=True)
+    ]
+    ax.axhline(0, color="0.3", linewidth=0.6)
+    if chosen is not None:
+        ax.axvline(chosen, color="0.3", linestyle="--", linewidth=1)
+    _alpha_axis(ax, path)
+    ax.set_ylabel(("scaled " if scale.ndim else "") + title, parse_math=False)
+    _name_lines(ax, lines, names, coefs[-1, named])
+    return ax
+
+
+def _name_lines(ax: "Axes", lines: list[Any], names: list[str], ends: Floats) -> None:
+    """Write each name right of its line's end, moved just enough to clear its neighbours."""
+    from sklearn.isotonic import isotonic_regression
+
+    if not lines:
+        return
+    low, high = ax.get_ylim()
+    order, heights = np.argsort(ends), np.sort((ends - low) / (high - low))
+    room = min(13 / 72 * ax.figure.dpi / ax.bbox.height, 1 / len(lines)) * np.arange(len(lines))
+    places = isotonic_regression(heights - room, y_min=0, y_max=1 - room[-1]) + room
+    for k, place in zip(order, places, strict=True):
+        colour, end = lines[k].get_color(), lines[k].get_xydata()[-1]
+        leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5)}
+        ax.annotate(
+            names[k], end, (1.02, place), textcoords="axes fraction", arrowprops=leader,
+            color=colour, fontsize=9, va="center", parse_math=False,
+        )  # fmt: skip
+
+
+def cross_validation(model: Any, ax: "Axes | None" = None) -> "Axes":
+    """Draw the held-out score against alpha, with its standard error and both choices of alpha.
+
+    Parameters
+    ----------
+    model : a fitted ElasticNetRegressorCV or ElasticNetClassifierCV
+        The chosen `l1_ratio` and `relax` get the error bars; any others are thin lines.
+    ax : matplotlib Axes, optional
+    """
+    check_is_fitted(model)
+    if not hasattr(model, "alpha_1se_"):
+        raise TypeError(f"model must be an elastic-net CV estimator, got {type(model).__name__}")
+    ax, table = _axes(ax), model.cv_results_
+    # Losses read best the right way up.
+    flipped = model.scoring_ == "deviance" or model.scoring_.startswith("neg_")
+    mean = table["mean_test_score"] * (-1 if flipped else 1)
+    varied = [k for k in ("l1_ratio", "relax") if len(np.unique(table[f"param_{k}"])) > 1]
+    curves = np.array([
+        ", ".join(f"{k} {table[f'param_{k}'][i]:g}" for k in varied) for i in range(len(mean))
+    ])  # fmt: skip
+    for curve in dict.fromkeys(curves.tolist()):
+        at = curves == curve
+        if at[model.best_index_]:
+            ax.errorbar(
+                table["param_alpha"][at], mean[at], table["sem_test_score"][at], fmt="o",
+                markersize=3, color="k", ecolor="0.75", elinewidth=1, label=curve or None,
+            )  # fmt: skip
+        else:
+            few = len(set(curves)) <= 6
+            style = {"label": curve} if few else {"color": "0.85", "zorder": 1}
+            ax.plot(table["param_alpha"][at], mean[at], linewidth=1, **style)
+    for name, alpha, dashes in ("best", model.alpha_best_, "--"), ("1se", model.alpha_1se_, ":"):
+        ax.axvline(alpha, color="0.2", linestyle=dashes, label=f"{name}: alpha = {alpha:.3g}")
+    _alpha_axis(ax, model.path_)
+    ax.set_ylabel("held-out " + model.scoring_.removeprefix("neg_").replace("_", " "))
+    ax.legend(fontsize=9)
+    return ax
+
+
+def _alpha_axis(ax: "Axes", path: Path) -> None:
+    """Alpha falls from left to right, and the top axis counts the columns in use."""
+    alphas = path.alphas
+    ax.margins(x=0.01)
+    ax.xaxis.set_inverted(True)
+    ax.set_xlabel("alpha")
+    if alphas[-1] == 0:  # Matplotlib has no top axis for this scale
+        ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min(initial=1.0))
+        return
+    ax.set_xscale("log")
+    top = ax.secondary_xaxis("top")
+    ticks = np.unique(np.linspace(0, len(alphas) - 1, 9).round().astype(int))
+    top.set_xticks(alphas[ticks], list(map(str, path.n_nonzero[ticks])))
+    top.tick_params(which="minor", top=False, labeltop=False)
+    top.set_xlabel("columns in use")
+
+
+def convergence(results: Any, ax: "Axes | None" = None, *, x: str = "passes") -> "Axes":
+    """Draw the duality gap against the work done. Fits without a gap show their objective instead.
+
+    Parameters
+    ----------
+    results : Result, fitted estimator, or a list or dict of them
+        A dict's keys label the lines; otherwise the solvers' names do.
+    ax : matplotlib Axes, optional
+    x : "passes", "seconds" or "iteration"
+    """
+    titles = {"passes": "passes over X", "seconds": "seconds", "iteration": "iteration"}
+    title = checks.choice("x", x, titles)
+    if isinstance(results, Mapping):
+        pairs = list(results.items())
+    else:
+        pairs = [(None, r) for r in (results if isinstance(results, list | tuple) else [results])]
+    pairs = [(name, getattr(fit, "result_", fit)) for name, fit in pairs]
+    if not pairs or not all(isinstance(fit, Result) for _, fit in pairs):
+        raise TypeError("results must be a Result or a fitted estimator, or a list or dict of them")
+    column = "gap" if all(fit.certified for _, fit in pairs) else "objective"
+    ax, lines = _axes(ax), []
+    for name, fit in pairs:
+        history = fit.history.reset_index()
+        style = {"marker": "o" if len(history) <= 40 else None, "markersize": 3}
+        lines += ax.plot(history[x], history[column], label=str(name or fit.solver), **style)
+    if column == "gap" and any(fit.trace[:, -1].any() for _, fit in pairs):
+        ax.set_yscale("log")
+    work = [line.get_xydata()[-1, 0] for line in lines]
+    if max(work) > 20 * min(work) > 0:
+        ax.set_xscale("log")
+    ax.set(xlabel=title, ylabel="duality gap" if column == "gap" else column)
+    for text in ax.legend(lines, [line.get_label() for line in lines], fontsize=9).get_texts():
+        text.set_parse_math(False)
+    return ax
+
+
+def _axes(ax: "Axes | None") -> "Axes":
+    if ax is not None:
+        return ax
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError("plots need Matplotlib: pip install matplotlib") from error
+    return plt.subplots(figsize=(7, 4.2), layout="constrained")[1]
