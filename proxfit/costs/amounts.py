@@ -1,5 +1,6 @@
 """The four amounts of a cost matrix, and the labels that they refer to, checked once."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,14 @@ class Amounts(NamedTuple):
     fp_cost: Floats
     fn_cost: Floats
 
-    @property
-    def per_row(self) -> tuple[str, ...]:
-        """The names of the amounts that have an entry per row."""
-        return tuple(name for name, amount in self._asdict().items() if amount.ndim)
+    def priced(self) -> "Amounts":
+        """These amounts, unless they put a price on nothing."""
+        if not any(amount.any() for amount in self):
+            raise ValueError(
+                "the costs are all zero: give at least one of tp_benefit, tn_benefit, fp_cost "
+                "and fn_cost"
+            )
+        return self
 
     def take(self, rows: Index) -> "Amounts":
         """The amounts of some rows."""
@@ -39,12 +44,24 @@ class Amounts(NamedTuple):
         return chance * hit - (1.0 - chance) * false_alarm
 
 
-def read_amounts(given: tuple[Any, ...], n: int, **rows: Any) -> Amounts:
-    """Check the four amounts for `n` rows, and against the index of any pandas object in `rows`."""
+def read_amounts(given: Sequence[Any], n: int, **rows: Any) -> Amounts:
+    """Check the four amounts for `n` rows, and against the first pandas object among `rows`."""
     named = dict(zip(Amounts._fields, given, strict=True))
     amounts = Amounts(*(_amount(name, value, n) for name, value in named.items()))
-    same_index(**rows, **named)
+    indexed = _indexes(rows)[:1] + _indexes(named)
+    for name, index in indexed[1:]:
+        first, wanted = indexed[0]
+        if not index.equals(wanted):
+            raise ValueError(
+                f"the index of {name} differs from that of {first}, so their rows may not belong "
+                f"together. Pass {name}.loc[{first}.index], or {name}.to_numpy() if the order is "
+                "already right"
+            )
     return amounts
+
+
+def _indexes(named: dict[str, Any]) -> list[tuple[str, Any]]:
+    return [(name, value.index) for name, value in named.items() if hasattr(value, "iloc")]
 
 
 def _amount(name: str, value: Any, n: int) -> Floats:
@@ -57,20 +74,7 @@ def _amount(name: str, value: Any, n: int) -> Floats:
     return array.reshape(n) if array.ndim else array
 
 
-def same_index(**named: Any) -> None:
-    """Refuse pandas objects whose rows are labelled differently: they are paired by position."""
-    indexed = [(name, value.index) for name, value in named.items() if hasattr(value, "iloc")]
-    for name, index in indexed[1:]:
-        first, wanted = indexed[0]
-        if not index.equals(wanted):
-            raise ValueError(
-                f"the index of {name} differs from that of {first}, so their rows may not belong "
-                f"together. Pass {name}.loc[{first}.index], or {name}.to_numpy() if the order is "
-                "already right"
-            )
-
-
-def read_labels(name: str, y: Any) -> Any:
+def _labels(name: str, y: Any) -> Any:
     """One label for each row, none of them missing."""
     labels = to_host(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -109,7 +113,7 @@ def positive_label(classes: list[Any], pos_label: Any) -> Any:
 
 def positives(pos_label: Any, **named: Any) -> list[Mask]:
     """Which rows of each of these label vectors are positive."""
-    vectors = [read_labels(name, y) for name, y in named.items()]
+    vectors = [_labels(name, y) for name, y in named.items()]
     if len({len(vector) for vector in vectors}) > 1:
         lengths = " and ".join(str(len(vector)) for vector in vectors)
         raise ValueError(f"{' and '.join(named)} must have the same length, got {lengths}")

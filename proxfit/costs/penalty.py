@@ -33,6 +33,12 @@ def objective_scale_from_costs(
     return float(np.abs(gain).mean()) or 1.0
 
 
+def check_C(C: Any, name: str = "C") -> None:
+    """Raise a ValueError unless `C` is above zero."""
+    if not (isinstance(C, Real) and float(C) > 0):
+        raise ValueError(f"{name} must be a positive number, or inf for no penalty, got {C!r}")
+
+
 @dataclass(frozen=True)
 class ElasticNetPenalty:
     """An immutable elastic net on `weights[start_coef:]`, with its strength given as `C`.
@@ -61,8 +67,7 @@ class ElasticNetPenalty:
     start_coef: int
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.C, Real) and float(self.C) > 0):
-            raise ValueError(f"C must be a positive number, or inf for no penalty, got {self.C!r}")
+        check_C(self.C)
         checks.number("l1_ratio", self.l1_ratio, 0, 1)
         checks.number("objective_scale", self.objective_scale)
         checks.number("n_samples", self.n_samples, strict=True)
@@ -94,9 +99,9 @@ class ElasticNetPenalty:
             n_samples=n_samples,
         )
 
-    def with_n_samples(self, n: float) -> Self:
-        """A copy for a mean over `n` rows."""
-        return replace(self, n_samples=n)
+    def with_n_samples(self, n_samples: float) -> Self:
+        """A copy for a mean over this many rows."""
+        return replace(self, n_samples=n_samples)
 
     @property
     def lambda_(self) -> float:
@@ -156,9 +161,7 @@ class ElasticNetPenalty:
         """The loss plus the penalty, and `gradient`, to which the subgradient is added in place."""
         floating = isinstance(gradient, np.ndarray) and gradient.dtype.kind == "f"
         if not floating or gradient.shape != np.shape(weights):
-            raise ValueError(
-                f"gradient must be an array of floats with the shape of weights, {np.shape(weights)}"
-            )
+            raise ValueError("gradient must be a NumPy array of floats with the shape of weights")
         total = loss + self.value(weights)
         gradient += self.gradient(weights)
         return total, gradient

@@ -1,0 +1,172 @@
+"""From labelled rows with prices to a problem, and to its solution under each loss."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from proxfit import passes
+from proxfit.arrays import Array, Floats, Index, Mask
+from proxfit.backends import Block
+from proxfit.costs.amounts import Amounts
+from proxfit.costs.newton import SignedNewton
+from proxfit.costs.penalty import ElasticNetPenalty
+from proxfit.estimators.single import _warm_start
+from proxfit.losses import Loss
+from proxfit.losses.expected_cost import CERTAIN, ExpectedCost
+from proxfit.penalties import ElasticNet
+from proxfit.problem import Problem
+from proxfit.result import Result
+from proxfit.solvers import new_run, pick
+from proxfit.solvers.driver import drive
+
+LOSSES = dict.fromkeys(["expected_cost", "weighted_log", "log"])
+
+#: Root mean squares of the scores at the further starts of an expected-cost fit.
+SHARPNESS = (10.0, 3.0)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Rows with their true classes, amounts and weights."""
+
+    X: Array
+    positive: Mask
+    amounts: Amounts
+    weight: Floats
+    #: 1 if a high score means the positive class, and -1 if it means the other one.
+    sign: int
+
+    def take(self, rows: Index) -> "Cases":
+        """Some of the rows."""
+        parts = self.X[rows], self.positive[rows], self.amounts.take(rows), self.weight[rows]
+        return Cases(*parts, self.sign)
+
+    @cached_property
+    def gain(self) -> Floats:
+        """What a high score saves on each row, over a low one."""
+        return self.sign * self.amounts.gain(self.positive)
+
+    @property
+    def has_both_classes(self) -> bool:
+        """Whether each class has some weight."""
+        return bool(self.weight[self.positive].any() and self.weight[~self.positive].any())
+
+    def mean(self, values: Floats) -> float:
+        """The weighted mean over the rows."""
+        return float(np.average(values, weights=self.weight))
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """The settings that every fit of one estimator shares."""
+
+    #: The elastic net at `alpha=1`, with its factors and bounds.
+    net: ElasticNet
+    fit_intercept: bool
+    standardize: bool
+    solver: Any
+    tol: float
+    max_iter: int | None
+    random_state: Any
+    verbose: bool
+
+    def penalty(self, cases: Cases, loss: str, C: float) -> ElasticNetPenalty:
+        """The penalty in the units of this loss."""
+        scale = cases.mean(np.abs(cases.gain)) if loss == "expected_cost" else 1.0
+        return ElasticNetPenalty.from_scale(
+            objective_scale=scale or 1.0,
+            C=C,
+            l1_ratio=self.net.l1_ratio,
+            fit_intercept=self.fit_intercept,
+            n_samples=float(cases.weight.sum()),
+        )
+
+    def problem(self, cases: Cases, loss: str, C: float) -> Problem:
+        """The problem of this loss. A row on which the mistake pays has its target turned over."""
+        target: tuple[Array, str | Loss, Floats]
+        if loss == "expected_cost":
+            target = cases.gain, ExpectedCost(), cases.weight
+        elif loss == "weighted_log":
+            target = cases.gain > 0, "logistic", cases.weight * np.abs(cases.gain)
+        else:
+            target = cases.positive == (cases.sign > 0), "logistic", cases.weight
+        y, formula, weight = target
+        net = self.net.times(self.penalty(cases, loss, C).lambda_)
+        return Problem(cases.X, y, formula, net, weight, None, self.fit_intercept, self.standardize)
+
+    def fit(self, cases: Cases, loss: str, C: float, last: Any = None) -> Result:
+        """Solve, with `last` as a warm start. It gives no warning: the result says how it ended."""
+        sides = np.unique(np.sign(cases.gain[(cases.weight > 0) & (cases.gain != 0)]))
+        if loss != "log" and len(sides) < 2:
+            result = self._blanket(cases, loss, float(sides.sum()))
+        elif loss == "expected_cost":
+            result = self._search(cases, C, last)
+        else:
+            problem = self.problem(cases, loss, C)
+            result = self._solve(problem, self.solver, last and _warm_start(problem, *last))
+        if loss != "expected_cost":
+            return result
+        # The loss counts from each row's better action, which has a price of its own.
+        amounts, positive = cases.amounts, cases.positive
+        least = cases.mean(np.minimum(amounts.acting(positive), amounts.waiting(positive)))
+        trace = result.trace + [0.0, 0.0, least, 0.0]
+        return replace(result, objective=result.objective + least, trace=trace)
+
+    def _solve(self, problem: Problem, solver: Any, start: Any) -> Result:
+        run = new_run(problem, self.tol, start, self.random_state)
+        return drive(pick(solver, problem), run, self.max_iter, self.verbose)[0]
+
+    def _search(self, cases: Cases, C: float, last: Any) -> Result:
+        """The best of the local minima that a few starts lead to."""
+        problem = self.problem(cases, "expected_cost", C)
+        solver = SignedNewton() if self.solver == "auto" else pick(self.solver, problem)
+        convex = self.problem(cases, "weighted_log", C)
+        start, _ = drive(pick("auto", convex), new_run(convex, 1e-2))
+        starts = [start, *_further_starts(problem, start)]
+        if last and (warm := _warm_start(problem, *last)):
+            starts.append(warm)
+        best, *others = (self._solve(problem, solver, start) for start in starts)
+        for other in others:
+            if other.objective < best.objective * (1 - 1e-8):  # rounding must not break a tie
+                best = other
+        return best
+
+    def _blanket(self, cases: Cases, loss: str, side: float) -> Result:
+        """The answer when one action is never the worse, so that no row needs telling apart."""
+        coef = np.zeros(cases.X.shape[1])
+        if not self.fit_intercept or self.net.value(coef) > 0:
+            raise ValueError(
+                "under these costs one action is best on every row, and only a free intercept "
+                "with zero coefficients can say so: check the costs, fit_intercept and the bounds"
+            )
+        objective = math.exp(-2 * CERTAIN) if loss == "weighted_log" else 0.0
+        gap = objective if loss == "weighted_log" else math.inf
+        action = "acting" if side * cases.sign > 0 else "not acting"
+        message = f"under these costs {action} is best on every row, so the model is constant"
+        intercept, trace = 2 * CERTAIN * (side or -cases.sign), np.array([[0, 0, objective, gap]])
+        return Result(coef, intercept, objective, gap, True, 0.0, 1, "none", message, trace)
+
+
+def _further_starts(problem: Problem, convex: Result) -> Iterator[tuple[Array, Any]]:
+    """Sharp boundaries across the line between the two actions' mean rows, then a blanket policy.
+
+    The loss ignores how wrong a row is, so the convex solution, which outliers pull on, can lie
+    in a poorer valley than these.
+    """
+    pull = -problem.gradient_at(np.zeros(len(problem.spread)))
+    direction = pull / problem.spread**2 * np.append(convex.coef != 0, True)
+    if direction[:-1].any():
+        direction /= np.abs(direction * problem.spread).max()
+        (square,) = problem.rows.sum(_mean_square, direction)
+        for size in SHARPNESS:
+            yield problem.unpack(direction * (size / math.sqrt(square)))
+    if problem.fit_intercept:
+        yield np.zeros(problem.coef_shape), math.copysign(2 * CERTAIN, pull[-1])
+
+
+def _mean_square(block: Block, x: Floats) -> tuple[Array]:
+    return (block.weight @ passes.predict(block, x) ** 2,)

@@ -1,0 +1,183 @@
+"""What a set of decisions costs, and what it saves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
+from proxfit import checks, inputs
+from proxfit.arrays import Floats, Mask
+from proxfit.costs.amounts import Amounts, positives, read_amounts
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """What acting and not acting would cost on each of some labelled rows."""
+
+    acting: Floats
+    waiting: Floats
+
+    @classmethod
+    def of(cls, positive: Mask, amounts: Amounts, sample_weight: Any) -> "Ledger":
+        weight = inputs.weights(sample_weight, len(positive))
+        if not weight.any():
+            raise ValueError("sample_weight is zero for every row")
+        return cls(weight * amounts.acting(positive), weight * amounts.waiting(positive))
+
+    def cost(self, act: Mask) -> float:
+        """The total cost of acting on these rows and no others."""
+        return float(np.where(act, self.acting, self.waiting).sum())
+
+    def savings(self, cost: Any) -> Any:
+        """The share of the better blanket policy's cost that a total `cost` avoids."""
+        blanket = min(self.acting, self.waiting, key=np.sum)
+        baseline = float(blanket.sum())
+        size = abs(baseline)
+        if size <= 1e-12 * np.abs(blanket).sum():  # zero, up to rounding
+            within_reach = (blanket - np.minimum(self.acting, self.waiting)).sum()
+            size = float(within_reach or np.abs(self.acting - self.waiting).sum() or 1.0)
+        return (baseline - cost) / size
+
+
+def _read(
+    y_true: Any, y_pred: Any, given: tuple[Any, ...], pos_label: Any, sample_weight: Any
+) -> tuple[Ledger, Mask]:
+    positive, act = positives(pos_label, y_true=y_true, y_pred=y_pred)
+    amounts = read_amounts(given, len(act), y_true=y_true, y_pred=y_pred).priced()
+    return Ledger.of(positive, amounts, sample_weight), act
+
+
+def total_cost(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    tp_benefit: Any = 0,
+    tn_benefit: Any = 0,
+    fp_cost: Any = 0,
+    fn_cost: Any = 0,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """The costs of the wrong decisions, less the benefits of the right ones.
+
+    Parameters
+    ----------
+    y_true, y_pred : arrays of shape (n,)
+        The true and the predicted labels.
+    tp_benefit, tn_benefit, fp_cost, fn_cost : float or array of shape (n,)
+        What a true positive or negative earns, and what a false one costs.
+    pos_label : label, optional
+        The label of the rows to act on. Required unless the labels are 0/1, -1/1 or booleans.
+    sample_weight : array of shape (n,), optional
+        How many times each row counts.
+    """
+    given = tp_benefit, tn_benefit, fp_cost, fn_cost
+    ledger, act = _read(y_true, y_pred, given, pos_label, sample_weight)
+    return ledger.cost(act)
+
+
+def savings(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    tp_benefit: Any = 0,
+    tn_benefit: Any = 0,
+    fp_cost: Any = 0,
+    fn_cost: Any = 0,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """`(baseline - cost) / |baseline|`, against the better of "act on all" and "act on none".
+
+    It is positive exactly when the decisions beat both. Where the baseline costs nothing, the
+    divisor is what perfect decisions would save. The arguments are those of `total_cost`.
+    """
+    given = tp_benefit, tn_benefit, fp_cost, fn_cost
+    ledger, act = _read(y_true, y_pred, given, pos_label, sample_weight)
+    return ledger.savings(ledger.cost(act))
+
+
+def savings_curve(
+    y_true: Any,
+    y_score: Any,
+    *,
+    tp_benefit: Any = 0,
+    tn_benefit: Any = 0,
+    fp_cost: Any = 0,
+    fn_cost: Any = 0,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> tuple[Floats, Floats]:
+    """The savings from acting on the rows whose score is at least a threshold.
+
+    `y_score` is each row's probability of `pos_label`, or any score that rises with it. The other
+    arguments are those of `total_cost`.
+
+    Returns
+    -------
+    thresholds, savings : arrays
+        The distinct scores in rising order, and the savings at each.
+    """
+    (positive,) = positives(pos_label, y_true=y_true)
+    given = tp_benefit, tn_benefit, fp_cost, fn_cost
+    amounts = read_amounts(given, len(positive), y_true=y_true, y_score=y_score).priced()
+    ledger = Ledger.of(positive, amounts, sample_weight)
+    score = checks.floats("y_score", y_score)
+    if score.shape != positive.shape:
+        raise ValueError(
+            f"y_score must have one score for each of the {len(positive)} rows, got shape "
+            f"{score.shape}; of predict_proba, pass the positive class's column"
+        )
+    thresholds, level = np.unique(score, return_inverse=True)
+    change = np.bincount(level, ledger.acting - ledger.waiting)
+    return thresholds, ledger.savings(ledger.waiting.sum() + np.cumsum(change[::-1])[::-1])
+
+
+def savings_scorer(
+    *,
+    tp_benefit: float = 0,
+    tn_benefit: float = 0,
+    fp_cost: float = 0,
+    fn_cost: float = 0,
+    pos_label: Any = None,
+) -> "SavingsScorer":
+    """A `scoring=` for any classifier, which gives the `savings` of its predictions.
+
+    Amounts that are the same for all rows are given here. Those per row reach the scorer by
+    metadata routing, and it passes them on to a `predict` that asks for them.
+    """
+    given = dict(zip(Amounts._fields, (tp_benefit, tn_benefit, fp_cost, fn_cost), strict=True))
+    for name, value in given.items():
+        if checks.floats(name, value).ndim:
+            raise ValueError(
+                f"{name} must be one number here, as a scorer sees only some of the rows; pass "
+                "amounts per row by metadata routing"
+            )
+    return SavingsScorer(given, pos_label)
+
+
+@dataclass(frozen=True)
+class SavingsScorer:
+    """What `savings_scorer` returns."""
+
+    amounts: dict[str, float]
+    pos_label: Any
+
+    def __call__(
+        self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None, **amounts: Any
+    ) -> float:
+        amounts = {**self.amounts, **amounts}
+        read_amounts([amounts[name] for name in Amounts._fields], len(y_true), X=X)
+        asked = get_routing_for_object(estimator).consumes("predict", amounts)
+        y_pred = estimator.predict(X, **{name: amounts[name] for name in asked})
+        return savings(
+            y_true, y_pred, **amounts, pos_label=self.pos_label, sample_weight=sample_weight
+        )
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask scikit-learn for each fold's amounts and weights."""
+        request = MetadataRequest(owner=type(self).__name__)
+        for name in (*Amounts._fields, "sample_weight"):
+            request.score.add_request(param=name, alias=True)
+        return request

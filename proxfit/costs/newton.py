@@ -1,0 +1,106 @@
+"""Newton's method for the expected cost, whose Hessian has both signs.
+
+At a good solution the rows on either side of the boundary cancel most of each other's curvature.
+A model made of the positive part alone is far too stiff, and takes ten times the steps.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from proxfit import passes
+from proxfit.arrays import TINY, Floats, Index
+from proxfit.backends import Block
+from proxfit.losses.expected_cost import ExpectedCost
+from proxfit.penalties.elastic_net import Terms, violation
+from proxfit.problem import Point, Problem
+from proxfit.solvers import ProxNewton, Run, Solver
+from proxfit.solvers.models import Gram, change
+from proxfit.solvers.prox_newton import flat_terms, pick
+
+#: The largest working set whose Hessian is worth decomposing.
+LARGEST = 512
+#: A row whose slope is below this share of the mean is left out of the Hessian.
+FLAT = 1e-2
+
+
+class SignedNewton(Solver):
+    """Damped proximal Newton steps, with negative curvature turned over."""
+
+    name = "signed_newton"
+    max_iter = 2000
+
+    def iterate(self, problem: Problem, run: Run) -> Iterator[Point]:
+        point, damping = problem.at(run.x), 0.05
+        terms = flat_terms(problem)
+        while True:
+            yield point
+            index = _working_set(problem, point, terms)
+            if len(index) > LARGEST:
+                break
+            new, damping = _step(problem, point, index, pick(terms, point.x, index), damping)
+            if new is None:
+                return
+            point = new
+        run.x, run.point = point.x, point
+        yield from ProxNewton().iterate(problem, run)
+
+
+def _working_set(problem: Problem, point: Point, terms: Terms) -> Index:
+    """The entries that are free to move, and as many again of those that want to."""
+    x, score = point.x, violation(terms, point.x, point.gradient) / problem.spread
+    free = (x != 0) & (terms.lower < x) & (x < terms.upper)
+    waiting = np.flatnonzero(~free & (score > 0))
+    free[waiting[np.argsort(-score[waiting])[: max(int(free.sum()), 32)]]] = True
+    return np.flatnonzero(free)
+
+
+def _step(
+    problem: Problem, point: Point, index: Index, terms: Terms, damping: float
+) -> tuple[Point | None, float]:
+    start, gradient = point.x[index], point.gradient[index]
+    hessian, size = problem.sum(_hessian, point.x, index)
+    scale = np.sqrt(
+        size + terms.l2 + (1e-3 * point.lever[-1] + 1e-100) * problem.spread[index] ** 2
+    )
+    values, vectors = np.linalg.eigh((hessian + np.diag(terms.l2)) / scale / scale[:, None])
+    values, vectors = np.abs(values), vectors * scale[:, None]
+    slope, kinks = gradient + terms.l2 * start, terms._replace(l2=0 * terms.l2)
+    for _ in range(40):
+        model = Gram((vectors * (values + damping)) @ vectors.T)
+        target = model.minimise(slope, start, kinks, exact=True)
+        move, penalty = target - start, change(terms, start, target)
+        hoped = float(move @ (gradient + hessian @ move / 2)) + penalty
+        if not hoped < 0:
+            break
+        x = point.x.copy()
+        x[index] = target
+        new = problem.at(x)
+        rise = new.loss - point.loss
+        if abs(rise) < 100 * point.noise and -hoped < 1e4 * point.noise:
+            # The losses differ by rounding alone, but the gradients still tell.
+            rise = float((gradient + new.gradient[index]) @ move) / 2
+        ratio = (rise + penalty) / hoped
+        if ratio > 0.01:
+            return new, max(damping * (0.2 if ratio > 0.7 else 2 if ratio < 0.25 else 1), 1e-12)
+        damping = max(4 * damping, 1e-3 * float(values.mean()))
+    return None, damping
+
+
+def _hessian(block: Block, loss: ExpectedCost, x: Floats, index: Index) -> tuple[Floats, Floats]:
+    """The Hessian among the entries `index`, and a positive diagonal of about its size."""
+    at = passes.scores(block, loss, x)
+    slope = np.abs(at.gradient)
+    # Most rows lie far from the boundary, where the loss is flat.
+    rows = np.flatnonzero(slope > FLAT * (block.weight @ slope) / block.weight.sum())
+    bend = block.weight[rows] * loss.second_derivative(
+        at.value[rows], at.gradient[rows], block.y[rows]
+    )
+    sides = np.zeros((2, len(index), len(index)))
+    for total, side in zip(sides, (bend > 0, bend < 0), strict=True):
+        if side.any():
+            root = np.sqrt(np.abs(bend[side]))
+            for some, part in block.design.take_rows(rows[side]).columns(index):
+                part *= root[some, None]
+                total += part.T @ part
+    return sides[0] - sides[1], sides[0].diagonal() + sides[1].diagonal()
