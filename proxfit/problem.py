@@ -85,7 +85,7 @@ class Problem:
         fit_intercept: bool = True,
         standardize: bool = False,
     ) -> None:
-        X = inputs.matrix(X) if hasattr(X, "columns") else X
+        X = inputs.matrix(X) if hasattr(X, "dtypes") else X
         self.X, self.y, self.sample_weight, self.offset = X, y, sample_weight, offset
         self.loss = as_loss(loss)
         flags = {True: True, False: False}
