@@ -1,0 +1,9 @@
+"""Comparison studies: solvers timed to equal accuracy, as tables and plots."""
+
+from proxfit.studies.adapter import Adapter
+from proxfit.studies.comparison import compare
+from proxfit.studies.generators import ill_conditioned, sparse, tall, wide
+from proxfit.studies.study import Study
+from proxfit.studies.task import Task
+
+__all__ = ["Adapter", "Study", "Task", "compare", "ill_conditioned", "sparse", "tall", "wide"]

@@ -1,0 +1,35 @@
+"""The one clock behind every study and benchmark."""
+
+import gc
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from numba.core import event
+
+T = TypeVar("T")
+
+
+def timed(job: Callable[[], T]) -> tuple[float, T]:
+    """The seconds that `job()` takes, less any that Numba spends compiling, and its result."""
+    compiling, collects = event.TimingListener(), gc.isenabled()
+    # A collection would charge this job for the garbage of all the others.
+    gc.disable()
+    try:
+        with event.install_listener("numba:compiler_lock", compiling):
+            began = time.perf_counter()
+            result = job()
+            seconds = time.perf_counter() - began
+    finally:
+        if collects:
+            gc.enable()
+    return seconds - (compiling.duration if compiling.done else 0.0), result
+
+
+def settle() -> None:
+    """Wait for the threads that BLAS and OpenMP leave spinning, which would slow the next job."""
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
