@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from operator import methodcaller
 from typing import Any
 from uuid import uuid4
 
@@ -20,7 +21,9 @@ FAN_IN = 8
 
 def as_array(value: Any) -> Any:
     """A Dask frame or series as a Dask array; anything else as it is."""
-    return value.to_dask_array() if hasattr(value, "to_dask_array") else value
+    if not hasattr(value, "to_dask_array"):
+        return value
+    return value.map_partitions(methodcaller("to_numpy"))  # `to_dask_array` warns on text labels
 
 
 def measured(arrays: Sequence[Any]) -> list[Any]:

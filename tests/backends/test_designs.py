@@ -1,0 +1,106 @@
+"""Each operation of the device designs against plain NumPy."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+import proxfit as pf
+from proxfit.arrays import to_host
+from proxfit.backends import as_design, device, device_dense, device_sparse
+from tests.backends.helpers import device_backends, make
+
+
+def close(actual, expected):
+    actual = to_host(actual)
+    assert actual.dtype == np.float64 and actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=1e-11, atol=1e-11)
+
+
+def check(design, X, rng):
+    n, p = X.shape
+    w, W, r, R, d = (rng.standard_normal(shape) for shape in (p, (3, p), n, (n, 3), n))
+    d, on = np.abs(d), design.asarray
+    assert design.shape == X.shape
+    close(design.matvec(w), X @ w)
+    close(design.matvec(W), X @ W.T)
+    close(design.rmatvec(on(r)), r @ X)
+    close(design.rmatvec(on(R)), R.T @ X)
+    for actual, expected in zip(design.rmatvec_pair(on(r), on(d)), (r @ X, d @ X), strict=True):
+        close(actual, expected)
+    for actual, expected in zip(design.moments(on(d)), (d @ X, d @ X**2), strict=True):
+        close(actual, expected)
+    for index in (rng.integers(0, p + 1, 2 * p), np.array([p])):
+        parts = list(design.columns(index))
+        assert sum(part.shape[0] for _, part in parts) == n
+        for rows, part in parts:
+            close(part, np.column_stack([X, np.ones(n)])[rows, index])
+
+
+@device_backends
+@given(
+    n=st.integers(1, 40),
+    p=st.integers(1, 6),
+    density=st.sampled_from([0.0, 0.2, 1.0]),
+    dtype=st.sampled_from([np.float32, np.float64, np.int32, bool]),
+    seed=st.integers(0, 999),
+)
+def test_operations(backend, n, p, density, dtype, seed):
+    rng = np.random.default_rng(seed)
+    X = (4 * rng.standard_normal((n, p)) * (rng.random((n, p)) < density)).astype(dtype)
+    centre, rows = rng.standard_normal(p), rng.integers(0, n, n)
+    chosen = np.unique(rng.integers(0, p, p))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(device_dense, "CPU_BLOCK", 1)
+        patch.setattr(device_dense, "CARD_BLOCK", 1)
+        design, X = as_design(backend.matrix(X)), X.astype(np.float64)
+        check(design, X, rng)
+        design = design.centred(-centre, rng.random(p) < 0.5).centred(centre, rng.random(p) < 0.5)
+        check(design.take_rows(rows).take_columns(chosen), (X - centre)[rows][:, chosen], rng)
+        for run, part in design.split():
+            close(part.matvec(centre), (X - centre)[run] @ centre)
+
+
+@device_backends
+def test_columns_of_a_tall_matrix_come_in_several_parts(backend, monkeypatch):
+    monkeypatch.setattr(device_sparse, "BLOCK", 1)
+    X = make(n=700)[0]
+    check(as_design(backend.matrix(X)), X, np.random.default_rng(0))
+
+
+@device_backends
+def test_a_pass_uploads_each_argument_once_and_downloads_once(backend, monkeypatch):
+    monkeypatch.setattr(device_dense, "CPU_BLOCK", 1)
+    monkeypatch.setattr(device_dense, "CARD_BLOCK", 1)
+    X, y, *_ = make(n=200)
+    problem = pf.Problem(backend.matrix(X), y, "logistic")
+    expected = pf.Problem(X, y, "logistic").objective(np.ones(6))
+    calls = []
+
+    def counted(module, name):
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *args: calls.append(name) or function(*args))
+
+    counted(device, "like")
+    counted(device, "to_host")
+    counted(device_dense.DeviceDense, "_widen")
+    assert problem.objective(np.ones(6)) == pytest.approx(expected, rel=1e-13)
+    assert calls.count("like") == calls.count("to_host") == 1
+    if backend.csr is None:  # X is read once for both of its products
+        assert calls.count("_widen") == len(problem.rows.whole.split()) > 10
+
+
+def test_repeated_and_unsorted_entries_add_up_in_float64():
+    torch = pytest.importorskip("torch")
+    rng = np.random.default_rng(0)
+    where, values = rng.integers(0, 5, (2, 60)), rng.standard_normal(60).astype(np.float32)
+    X = sp.coo_array((values.astype(np.float64), where), shape=(6, 5)).toarray()
+    coo = torch.sparse_coo_tensor(where, values, (6, 5), check_invariants=True)
+    check(as_design(coo), X, rng)
+    order = np.argsort(where[0], kind="stable")
+    parts = np.searchsorted(where[0, order], np.arange(7)), where[1, order], values[order]
+    csr = torch.sparse_csr_tensor(*map(torch.tensor, parts), (6, 5), check_invariants=False)
+    check(as_design(csr), X, rng)
+    assert np.array_equal(csr.col_indices(), parts[1]) and np.array_equal(csr.values(), parts[2])
+    check(as_design(torch.tensor(X).to_sparse_csc()), X, rng)
