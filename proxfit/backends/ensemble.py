@@ -1,13 +1,13 @@
 """An ensemble's (N, M, C) predictions, in any array library. They are never copied."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from proxfit.arrays import Array, Floats, Index, Mask, like, namespace
+from proxfit.arrays import Array, Floats, Index, Mask, library, namespace
 from proxfit.backends.design import BLOCK, Design, slices
+from proxfit.backends.device import Device
 
 
 class Ensemble(Design):
@@ -17,9 +17,13 @@ class Ensemble(Design):
     """
 
     def __init__(
-        self, P: Array, rows: range | Index | None = None, members: Index | None = None
+        self,
+        P: Array,
+        device: Device | None,
+        rows: range | Index | None = None,
+        members: Index | None = None,
     ) -> None:
-        self.P, self.xp, self.members = P, namespace(P), members
+        self.P, self.device, self.xp, self.members = P, device, namespace(P), members
         self.rows = range(P.shape[0]) if rows is None else rows
         self.shape = (len(self.rows), P.shape[1] if members is None else len(members))
         self.outputs: int = P.shape[2]
@@ -28,19 +32,19 @@ class Ensemble(Design):
     @classmethod
     def of(cls, P: Array, name: str = "X") -> "Ensemble":
         """Wrap a real array of shape (rows, members, classes)."""
+        if library(P) == "dask":
+            raise ValueError(f"{name} must be in this process; pass {name}.compute()")
+        P = np.asarray(P) if library(P) is None else P.detach() if library(P) == "torch" else P
         if P.ndim != 3 or 0 in P.shape:
             shape = tuple(P.shape)
             raise ValueError(f"{name} must have shape (rows, members, classes), got {shape}")
         if not namespace(P).isdtype(P.dtype, ("bool", "integral", "real floating")):
             raise ValueError(f"{name} must hold real numbers, got {P.dtype}")
-        return cls(P.detach() if getattr(P, "requires_grad", False) else P)
-
-    def asarray(self, values: NDArray[Any]) -> Array:
-        return like(values, self.P)
+        return cls(P, Device(P) if library(P) else None)
 
     def _runs(self, width: int) -> list[slice]:
         # A device needs large blocks to hide the cost of each call.
-        values = BLOCK // 4 if self.xp is np else 8 * BLOCK
+        values = BLOCK // 4 if self.device is None else 4 * BLOCK
         return slices(self.shape[0], values // (max(width, 1) * self.outputs))
 
     def _parts(self) -> Iterator[tuple[slice, Array]]:
@@ -95,14 +99,16 @@ class Ensemble(Design):
 
     def take_rows(self, rows: Index) -> "Ensemble":
         chosen = rows + self.rows.start if isinstance(self.rows, range) else self.rows[rows]
-        return Ensemble(self.P, chosen, self.members)
+        return Ensemble(self.P, self.device, chosen, self.members)
 
     def take_columns(self, index: Index) -> "Ensemble":
-        return Ensemble(self.P, self.rows, index if self.members is None else self.members[index])
+        return Ensemble(
+            self.P, self.device, self.rows, index if self.members is None else self.members[index]
+        )
 
     def centred(self, centre: Floats, far: Mask) -> Self:
         raise ValueError("an ensemble's predictions need fit_intercept=False and standardize=False")
 
     def split(self) -> list[tuple[slice, Design]]:
         runs = self._runs(-(-self.shape[1] // 4))
-        return [(run, Ensemble(self.P, self.rows[run], self.members)) for run in runs]
+        return [(run, Ensemble(self.P, self.device, self.rows[run], self.members)) for run in runs]

@@ -62,3 +62,9 @@ class Simplex(Costed):
 
     def __repr__(self) -> str:
         return self._describe(f"k={self.k}" if self.k else "", f"l0={self.l0:g}" if self.l0 else "")
+
+
+def project_rows(V: Floats, totals: Floats | float = 1.0) -> Floats:
+    """The nearest array to `V` with no negative entry whose rows add up to `totals`."""
+    sums = np.cumsum(np.sort(V, axis=1)[:, ::-1], axis=1) - np.reshape(totals, (-1, 1))
+    return np.maximum(V - (sums / np.arange(1, V.shape[1] + 1)).max(axis=1, keepdims=True), 0.0)

@@ -1,0 +1,225 @@
+"""Pruning against random and greedy selection, and its optimality, speed and memory.
+
+    python -m validation.pruning --data FOLDER [--only accuracy speed ...]
+
+Each data set is split 60/20/20 into rows that train the forest, rows on which every method
+selects, and test rows. "out-of-bag" selects on the first part alone and never sees the second.
+"""
+
+import argparse
+import sys
+import time
+import tracemalloc
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import train_test_split
+
+from proxfit.pruning import ProxPruningClassifier, PrunedEnsembleClassifier, size_curve
+from validation import data
+
+DATA_SETS = ["magic", "eeg_eye_state", "adult", "letter", "bank"]
+SIZES = [8, 16, 32]
+TREES = 256
+
+
+class Kept(RandomForestClassifier):
+    """A forest that leaves itself and its training time behind, so that one fit serves all."""
+
+    last: tuple[RandomForestClassifier, float, float]
+
+    def fit(self, X, y):
+        began = time.perf_counter()
+        super().fit(X, y)
+        Kept.last = self, began, time.perf_counter()
+        return self
+
+
+def split(X, y, seed):
+    """Training, pruning and test rows."""
+    rest, test = train_test_split(np.arange(len(y)), test_size=0.2, random_state=seed, stratify=y)
+    train, prune = train_test_split(rest, test_size=0.25, random_state=seed, stratify=y[rest])
+    return [(X[rows], y[rows].astype(int)) for rows in (train, prune, test)]
+
+
+def predictions(forest, X):
+    """Of shape (trees, rows, classes)."""
+    return np.stack([tree.predict_proba(X).astype(np.float32) for tree in forest.estimators_])
+
+
+def greedy(proba, y, count):
+    """Forward selection: each step adds the tree that makes the plain mean most accurate."""
+    chosen, total = [], np.zeros(proba.shape[1:], np.float32)
+    for _ in range(count):
+        right = np.array([np.count_nonzero((total + own).argmax(axis=1) == y) for own in proba])
+        right[chosen] = -1
+        chosen.append(int(right.argmax()))
+        total += proba[chosen[-1]]
+    return chosen
+
+
+def one_split(X, y, seed, depth):
+    """Test accuracy in percent by (method, trees)."""
+    train, prune, test = split(X, y, seed)
+    template = Kept(TREES, max_depth=depth, random_state=seed)
+    bagged = size_curve(template, *train, *test, n_members=SIZES)
+    forest, rng = Kept.last[0], np.random.default_rng(seed)
+    frozen, proba = FrozenEstimator(forest), predictions(forest, test[0])
+    held = size_curve(frozen, *prune, *test, n_members=SIZES)
+    order = greedy(predictions(forest, prune[0]), prune[1], max(SIZES))
+
+    def score(trees):
+        return np.mean(proba[trees].sum(axis=0).argmax(axis=1) == test[1])
+
+    scores = {}
+    for i, k in enumerate(SIZES):
+        draws = [rng.choice(TREES, k, replace=False) for _ in range(20)]
+        prox = ProxPruningClassifier(l_ensemble_reg=k, random_state=seed).prune(*prune, forest)
+        scores[k, "random"] = np.mean([score(trees) for trees in draws])
+        scores[k, "greedy"] = score(order[:k])
+        scores[k, "proxfit"] = held.scores[i]
+        scores[k, "proxfit, out-of-bag"] = bagged.scores[i]
+        scores[k, "ProxPruningClassifier"] = prox.score(*test)
+    refit = PrunedEnsembleClassifier(frozen, 16, refit_leaves=True).fit(*prune)
+    scores[16, "refitted"] = refit.score(*test)
+    refit = PrunedEnsembleClassifier(template, 16, refit_leaves=True).fit(*train)
+    scores[16, "refitted, out-of-bag"] = refit.score(*test)
+    scores[TREES, "whole forest"] = score(np.arange(TREES))
+    return 100 * pd.Series(scores)
+
+
+def accuracy(options):
+    """Mean test accuracy over the splits."""
+    table = pd.DataFrame()
+    for name in options.sets:
+        X, y = data.load(options.data, name)
+        runs = [one_split(X, y, seed, options.depth) for seed in range(options.splits)]
+        table[name] = sum(runs) / len(runs)
+        print(f"{name} done", file=sys.stderr)
+    table = table.sort_index(level=0, sort_remaining=False).rename_axis(["trees", "method"])
+    table["mean"] = mean = table.mean(axis=1)
+    print(table.round(2).to_string())
+    for k in SIZES:
+        lead = mean[k, "proxfit"] - mean[k, "greedy"]
+        yield lead >= -0.2, f"{k} trees: {lead:+.2f} points against greedy (target -0.2)"
+    lead = mean[8, "proxfit"] - mean[8, "random"]
+    yield lead >= 0.8, f"8 trees: {lead:+.2f} points against random (target +0.8)"
+    for method in ("refitted", "refitted, out-of-bag"):
+        lead = mean[16, method] - mean[TREES, "whole forest"]
+        yield lead >= 0, f"16 trees, {method}: {lead:+.2f} points against all {TREES} (target 0)"
+
+
+def speed(options):
+    """The time that `fit` takes beyond training the forest."""
+    for name in options.sets:
+        train, *_ = split(*data.load(options.data, name), 0)
+        template = Kept(TREES, max_depth=options.depth, random_state=0)
+        PrunedEnsembleClassifier(Kept(4, max_depth=2), 2).fit(*train)  # loads compiled code
+        PrunedEnsembleClassifier(template, 16).fit(*train)
+        done, (_, began, trained) = time.perf_counter(), Kept.last
+        training, selection = trained - began, done - trained
+        yield (
+            selection < training,
+            f"{name}: selection {selection:.2f} s, training {training:.2f} s",
+        )
+
+
+def enumerated(proba, y, k):
+    """The least squared error of any `k` or fewer members on the simplex."""
+    residuals = (proba - np.eye(proba.shape[2])[y]).reshape(len(proba), -1)
+    errors, best = residuals @ residuals.T / len(y), np.inf
+    for size in range(1, k + 1):
+        for support in combinations(range(len(proba)), size):
+            part = errors[np.ix_(support, support)]
+            w = np.linalg.lstsq(part, np.ones(size))[0]
+            if w.min() >= 0:  # otherwise the optimum is on a face, which is listed too
+                best = min(best, w @ part @ w / w.sum() ** 2)
+    return best
+
+
+def optimal_trial(seed):
+    """Whether each pruner finds the best 3 or 4 of 12 trees."""
+    X, y = make_classification(500, 10, n_informative=6, n_classes=2 + seed % 3, random_state=seed)
+    forest = RandomForestClassifier(12, max_depth=2 + seed % 5, random_state=seed)
+    forest.fit(X[:300], y[:300])
+    X, y, k = X[300:], y[300:], 3 + seed % 2
+    best = enumerated(np.stack([tree.predict_proba(X) for tree in forest.estimators_]), y, k)
+    models = (
+        PrunedEnsembleClassifier(FrozenEstimator(forest), k).fit(X, y),
+        ProxPruningClassifier(l_ensemble_reg=k, batch_size=0).prune(X, y, forest),
+    )
+    targets = np.eye(forest.n_classes_)[y]
+    errors = [((model.predict_proba(X) - targets) ** 2).sum(axis=1).mean() for model in models]
+    return np.isclose(errors, best, rtol=1e-8, atol=0)
+
+
+def optimality(options):
+    """Small problems, against every support."""
+    found = np.sum([optimal_trial(seed) for seed in range(100)], axis=0)
+    for name, count in zip(("PrunedEnsemble", "ProxPruning"), found, strict=True):
+        yield count >= 95, f"{name}Classifier: the enumerated optimum in {count} of 100 (target 95)"
+
+
+def memory(options):
+    """The peak allocation beyond the predictions, for 100,000 rows, 256 members and 10 classes."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(10, size=100_000)
+    proba = rng.random((len(y), TREES, 10), dtype=np.float32)
+    proba[np.arange(len(y)), :, y] += 0.2
+    proba /= proba.sum(axis=2, keepdims=True)
+    X = rng.standard_normal((len(y), 10)) + np.eye(10)[y]
+    forest = RandomForestClassifier(TREES, max_depth=6, random_state=0).fit(X[:2000], y[:2000])
+    runs = {
+        "prune_": lambda: ProxPruningClassifier(l_ensemble_reg=16).prune_(proba, y),
+        "PrunedEnsembleClassifier": lambda: PrunedEnsembleClassifier(FrozenEstimator(forest)).fit(
+            X, y
+        ),
+    }
+    for name, run in runs.items():
+        tracemalloc.start()
+        run()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield peak < 1e9, f"{name}: {peak / 1e6:.0f} MB at the peak (target 1000)"
+
+
+def draw(folder, path):
+    """The manual's plot."""
+    train, _, test = split(*data.load(folder, "letter"), 0)
+    forest = RandomForestClassifier(TREES, max_depth=12, random_state=0)
+    ax = size_curve(forest, *train, *test, n_members=[2, 4, 8, 16, 32, 64]).plot()
+    ax.figure.savefig(path, dpi=110, bbox_inches="tight")
+
+
+CHECKS = {check.__name__: check for check in (optimality, memory, speed, accuracy)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    data.add_folder(parser)
+    parser.add_argument("--only", nargs="+", choices=CHECKS, default=list(CHECKS))
+    parser.add_argument("--sets", nargs="+", choices=DATA_SETS, default=DATA_SETS)
+    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--depth", type=int, default=12, help="the trees' max_depth")
+    parser.add_argument("--plot", type=Path, metavar="PNG", help="draw the manual's plot instead")
+    options = parser.parse_args()
+    reason, passed = data.missing(options.data), True
+    if options.plot:
+        return reason or draw(options.data, options.plot)
+    for name in options.only:
+        if reason and name in ("accuracy", "speed"):
+            print(f"skipped {name}: {reason}")
+            continue
+        for ok, line in CHECKS[name](options):
+            print(f"{'ok  ' if ok else 'MISS'} {line}", flush=True)
+            passed &= bool(ok)
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
