@@ -43,7 +43,9 @@ class Meter(Client):
         self.before()
         result = super().get(graph, keys, **options)
         sizes = len(cloudpickle.dumps(graph)), len(pickle.dumps(result))
-        self.rounds.append((len(graph.__dask_graph__()), *sizes))
+        self.rounds.append(
+            (len(graph if isinstance(graph, dict) else graph.__dask_graph__()), *sizes)
+        )
         return result
 
     def processes(self) -> dict[str, int]:

@@ -80,15 +80,16 @@ def _in_blocks(name: str, value: Any, lead: str, rows: tuple[int, ...]) -> Any:
     return array if array.chunks[0] == rows else array.rechunk({0: rows}, method="tasks")
 
 
-def _whole(block: Any) -> Any:
+def _whole(block: Any, axis: int = 1) -> Any:
     """A row block from its column chunks."""
     if not isinstance(block, list):
         return block
-    if len(block) == 1:
-        return block[0]
-    if sp.issparse(block[0]):
-        return sp.hstack(block, format="csr")
-    return namespace(block[0]).concat(block, axis=1)
+    parts = [_whole(part, axis + 1) for part in block]
+    if len(parts) == 1:
+        return parts[0]
+    if sp.issparse(parts[0]):
+        return sp.hstack(parts, format="csr")
+    return namespace(parts[0]).concat(parts, axis=axis)
 
 
 def _call(function: Callable[..., Any], *blocks: Any) -> Any:
@@ -99,7 +100,8 @@ def map_blocks(function: Callable[..., Array], arrays: Sequence[Any], example: A
     """The lazy array of `function` on each row block; its rows are like those of `example`."""
     pairs: list[Any] = []
     for k, array in enumerate(arrays):
-        pairs += [array, None if array is None else ("row", f"column{k}")[: array.ndim]]
+        axes = None if array is None else ("row", *(f"{k}.{j}" for j in range(1, array.ndim)))
+        pairs += [array, axes]
     new = {f"new{k}": size for k, size in enumerate(example.shape[1:])}
     return da.blockwise(
         partial(_call, function), ("row", *new), *pairs,

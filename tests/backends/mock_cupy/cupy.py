@@ -63,10 +63,11 @@ class ndarray:
     T = property(_lift(np.transpose))
 
 
-for _name in (
+_OPERATORS = (
     "add radd iadd sub rsub isub mul rmul imul truediv rtruediv floordiv mod pow matmul neg "
     "lt le gt ge eq ne and or invert getitem setitem len bool float int"
-).split():
+)
+for _name in _OPERATORS.split():
     setattr(ndarray, f"__{_name}__", _lift(getattr(np.ndarray, f"__{_name}__")))
 for _name in ("astype", "clip", "copy"):
     setattr(ndarray, _name, _lift(getattr(np.ndarray, _name)))
