@@ -4,10 +4,11 @@ It reads the settings of a loss or a penalty but calls none of its formulas, so 
 other solvers is evidence about both.
 """
 
+from proxfit.reference.clarabel import Stalled
 from proxfit.reference.formulation import Formulation, formulate
-from proxfit.reference.limits import LIMITS, refusal
+from proxfit.reference.limits import LIMITS, refusal, unwritable
 from proxfit.reference.losses import loss_expression
-from proxfit.reference.oracles import penalty_prox, penalty_value, sparse_optimum
+from proxfit.reference.oracles import penalty_prox, penalty_value, sparse_optimum, too_many_supports
 from proxfit.reference.penalties import Coefficients, has_expression, penalty_expression
 from proxfit.reference.solving import answers
 
@@ -15,6 +16,7 @@ __all__ = [
     "LIMITS",
     "Coefficients",
     "Formulation",
+    "Stalled",
     "answers",
     "formulate",
     "has_expression",
@@ -24,4 +26,6 @@ __all__ = [
     "penalty_value",
     "refusal",
     "sparse_optimum",
+    "too_many_supports",
+    "unwritable",
 ]

@@ -14,8 +14,13 @@ SETTINGS: dict[str, Any] = {
     "reduced_tol_gap_rel": 1e30,
     "reduced_tol_feas": 1e30,
     "reduced_tol_ktratio": 1e30,
+    "max_step_fraction": 0.9,
     "max_threads": 1,
 }
+
+
+class Stalled(ValueError):
+    """Clarabel reached no accurate answer."""
 
 
 def run(program: Any, **settings: Any) -> tuple[str, float]:

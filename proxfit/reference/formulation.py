@@ -11,17 +11,20 @@ import scipy.sparse as sp
 from proxfit.arrays import Floats
 from proxfit.problem import Problem
 from proxfit.reference import clarabel
-from proxfit.reference.data import Data, gather
+from proxfit.reference.data import gather
 from proxfit.reference.limits import refusal
 from proxfit.reference.losses import loss_expression
 from proxfit.reference.penalties import Coefficients, penalty_expression, steepness
 
-#: Clarabel's settings for each attempt. Exponential cones often stall unless steps are short.
-ATTEMPTS: tuple[dict[str, Any], ...] = (
-    {"max_step_fraction": 0.9},
-    {"max_step_fraction": 0.8, "static_regularization_constant": 1e-12},
-    {"max_step_fraction": 0.95, "equilibrate_enable": False},
-    {"max_step_fraction": 0.6, "static_regularization_constant": 1e-14},
+#: For each attempt, what a row's loss is scaled to and Clarabel's settings. Exponential cones need
+#: a large objective, or they take ten times the iterations or stall. They also do better with
+#: squares written as cones, which is the default here for any loss that is not quadratic in pieces.
+ATTEMPTS: tuple[tuple[float, dict[str, Any]], ...] = (
+    (1e2, {}),
+    (1e6, {"use_quad_obj": True}),
+    (1e4, {"max_step_fraction": 0.8, "static_regularization_constant": 1e-12}),
+    (1.0, {"equilibrate_enable": False}),
+    (1e-2, {"max_step_fraction": 0.7, "static_regularization_constant": 1e-14}),
 )
 
 
@@ -49,8 +52,8 @@ class Formulation:
         Those that the penalty brings, such as bounds.
     """
 
-    def __init__(self, problem: Problem, data: Data | None = None) -> None:
-        self._data = data = data or gather(problem)
+    def __init__(self, problem: Problem) -> None:
+        self._data = data = gather(problem)
         shape, classes = problem.coef_shape, problem.facts.classes
         self._unit = 1.0
         if problem.loss.translates:
@@ -85,21 +88,27 @@ class Formulation:
 
     def score(self, coef: Any, intercept: Any = 0.0) -> float:
         """The objective at any point, by CVXPY's expressions. Constraints are not looked at."""
+        self.place(coef, intercept)
+        with np.errstate(all="ignore"):
+            return float(self.objective.value)
+
+    def place(self, coef: Any, intercept: Any = 0.0) -> None:
+        """Set the variables, so that each expression's `.value` is that at this point."""
         coef = np.asarray(coef, dtype=np.float64)
         self._variable.value = coef / self._scale
         if self._level is not None:
             # Large means cancel against the intercept, hence the longer arithmetic.
             level = coef.astype(np.longdouble) @ self._data.centre + intercept - self._data.shift
             self._level.value = np.asarray(level / self._unit, dtype=np.float64)
-        with np.errstate(all="ignore"):
-            return float(self.objective.value)
 
     def attempts(self, constraints: Iterable[Any] = ()) -> Iterator[Answer]:
         """Clarabel's answers under one group of settings after another."""
         constraints = [*self.constraints, *constraints]
         size, status, found = self._unit**2, "", False
-        for settings in ATTEMPTS:
-            program = cp.Problem(cp.Minimize(self.objective / size), constraints)
+        for target, settings in ATTEMPTS:
+            scaled = self.objective * (target * len(self._data.y) / size)
+            program = cp.Problem(cp.Minimize(scaled), constraints)
+            settings = {"use_quad_obj": self.loss.is_qpwa(), **settings}
             with np.errstate(all="ignore"):
                 status, error = clarabel.run(program, **settings)
                 if not math.isfinite(error):
@@ -108,10 +117,9 @@ class Formulation:
             if math.isfinite(objective):
                 found = True
                 yield Answer(np.array(self.coef.value), np.asarray(intercept)[()], objective, error)
-                # Clarabel's tolerances are absolute for an objective below 1.
                 size = max(abs(objective), 1e-12 * self._unit**2)
         if not found:
-            raise ValueError(f"the CVXPY reference found no answer: Clarabel says {status!r}")
+            raise clarabel.Stalled(f"the CVXPY reference found no answer: Clarabel says {status!r}")
 
     def solve(self, constraints: Iterable[Any] = ()) -> tuple[Floats, Any]:
         """Minimise the objective under further CVXPY constraints.
@@ -126,11 +134,11 @@ class Formulation:
                 break
         best = min(tried, key=lambda answer: answer.error)
         if best.error > 1e-6:
-            raise ValueError(
+            raise clarabel.Stalled(
                 f"Clarabel stalled with a relative error of {best.error:.1g}; the constraints may "
                 "be infeasible, or the columns may need rescaling"
             )
-        self.score(best.coef, best.intercept)
+        self.place(best.coef, best.intercept)
         return best.coef, best.intercept
 
 

@@ -32,12 +32,12 @@ def penalty_value(penalty: Any, w: Floats) -> float:
     return float(value.value) + price * count
 
 
-def penalty_prox(penalty: Any, w: Floats, step: Any) -> tuple[Floats, float]:
-    """The `u` that minimises `penalty(u) + sum((u - w)^2 / (2 step))`, and that least value."""
+def penalty_prox(penalty: Any, w: Floats, step: Any) -> Floats:
+    """The `u` that minimises `penalty(u) + sum((u - w)^2 / (2 step))`."""
     u = cp.Variable(w.shape)
     value, constraints = penalty_expression(penalty, u)
     value += cp.sum(cp.multiply(np.broadcast_to(0.5 / step, w.shape), cp.square(u - w)))
-    return _minimise(value, constraints, u, penalty)
+    return _minimise(value, constraints, u, penalty, float(np.mean(w**2 / step)) or 1.0)[0]
 
 
 def sparse_optimum(problem: Problem) -> tuple[Floats, float]:
@@ -48,22 +48,38 @@ def sparse_optimum(problem: Problem) -> tuple[Floats, float]:
     return _minimise(whole.objective, whole.constraints, whole.coef, problem.given_penalty)
 
 
-def _minimise(value: Any, constraints: list[Any], w: Any, penalty: Any) -> tuple[Floats, float]:
+def too_many_supports(penalty: Any, shape: tuple[int, ...]) -> str | None:
+    """Why the supports cannot all be tried, or None if they can."""
+    size = math.prod(shape)
+    counts = itertools.accumulate(math.comb(size, kept) for kept in _sizes(penalty, size))
+    if any(count > MOST_SUPPORTS for count in counts):
+        return f"there are more than {MOST_SUPPORTS:,} supports to enumerate"
+    return None
+
+
+def _sizes(penalty: Any, size: int) -> range:
+    """Without a price, the largest supports contain all the others."""
     price, most = counting(penalty)
-    largest = int(min(most, w.size))
-    sizes = range(0 if price else largest, largest + 1)
-    if (count := sum(math.comb(w.size, size) for size in sizes)) > MOST_SUPPORTS:
-        raise ValueError(f"there are {count:,} supports to try, and the limit is {MOST_SUPPORTS:,}")
+    largest = int(min(most, size))
+    return range(0 if price else largest, largest + 1)
+
+
+def _minimise(
+    value: Any, constraints: list[Any], w: Any, penalty: Any, unit: float = 1.0
+) -> tuple[Floats, float]:
+    if (reason := too_many_supports(penalty, w.shape)) is not None:
+        raise ValueError(reason)
+    (price, most), sizes = counting(penalty), _sizes(penalty, w.size)
     dropped = cp.Parameter(w.shape)  # a parameter, so that CVXPY compiles once
-    if count > 1:
+    if price or most < w.size:
         constraints = [*constraints, cp.multiply(dropped, w) == 0]
-    program, found = cp.Problem(cp.Minimize(value), constraints), []
+    program, found = cp.Problem(cp.Minimize(value / unit), constraints), []
     for size in sizes:
         for support in itertools.combinations(range(w.size), size):
             dropped.value = 1.0 - np.isin(np.arange(w.size), support).reshape(w.shape)
-            if clarabel.run(program, max_step_fraction=0.9)[1] < 1e-7:
+            if clarabel.run(program)[1] < 1e-7:
                 found.append((float(value.value) + price * size, w.value * (1 - dropped.value)))
     if not found:
-        raise ValueError(f"Clarabel found no minimiser with the penalty {penalty!r}")
+        raise clarabel.Stalled(f"Clarabel found no minimiser with the penalty {penalty!r}")
     least, best = min(found, key=lambda pair: pair[0])
     return best, least

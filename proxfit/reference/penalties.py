@@ -33,8 +33,8 @@ class Coefficients:
 
     @property
     def stretch(self) -> Floats:
-        """What turns `variable` into `seen`. A constant column is left as it is."""
-        return self.spread_out(self.scale * np.where(self.sd > 0, self.sd, 1.0))
+        """What turns `variable` into `seen`."""
+        return self.spread_out(self.scale * self.sd)
 
     @property
     def seen(self) -> Any:
@@ -79,7 +79,7 @@ expression = singledispatch(_unknown)
 
 @expression.register
 def _elastic_net(penalty: ElasticNet, w: Coefficients) -> Form:
-    size = w.scale * w.sd * (1.0 if penalty.sd is None else penalty.sd)
+    size = w.stretch * (1.0 if penalty.sd is None else penalty.sd)
     weight = penalty.alpha * (1.0 if penalty.factor is None else penalty.factor)
     value = _weighted(cp.abs, weight * penalty.l1_ratio * size, w)
     value += _weighted(cp.square, weight * (1 - penalty.l1_ratio) / 2 * size**2, w)
@@ -107,7 +107,7 @@ def _group_elastic_net(penalty: GroupElasticNet, w: Coefficients) -> Form:
         columns = np.array([list(group) for group in groups if len(group) == size], dtype=int)
         index = places.reshape(w.variable.shape)[..., columns].reshape(-1, size)
         stretch = w.stretch.ravel()[index]
-        top = stretch.max(axis=1)
+        top = np.where(stretch.any(axis=1), stretch.max(axis=1), 1.0)
         table = cp.reshape(flat[index.ravel()], index.shape, order="C")
         norms = cp.norm(cp.multiply(stretch / top[:, None], table), 2, axis=1)
         value += penalty.alpha * penalty.l1_ratio * math.sqrt(size) * (top @ norms)
@@ -130,7 +130,7 @@ def _cost(penalty: L0 | TopK, w: Coefficients) -> Form:
 @expression.register
 def _simplex(penalty: Simplex, w: Coefficients) -> Form:
     value = cp.sum(cp.multiply(w.spread_out(penalty.cost), w.seen))
-    return value, [w.variable >= 0, cp.sum(w.seen) == 1]
+    return value, [w.seen >= 0, cp.sum(w.seen) == 1]
 
 
 def counting(penalty: Any) -> tuple[float, float]:

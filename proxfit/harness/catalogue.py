@@ -1,0 +1,127 @@
+"""The penalties and problems that are checked by name."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from numpy.random import Generator
+from scipy.special import softmax
+from sklearn.datasets import load_breast_cancer, load_diabetes
+
+from proxfit.arrays import Floats
+from proxfit.backends.ensemble import Ensemble
+from proxfit.costs import CostSensitiveClassifier, ElasticNetPenalty
+from proxfit.losses import LOSSES, Loss, Multinomial, OneHotSquared, OneHotSquaredHinge
+from proxfit.penalties import L0, ElasticNet, GroupElasticNet, Simplex, TopK
+from proxfit.problem import Problem
+from proxfit.reference.penalties import Coefficients, Form, expression
+
+#: Few enough that every support can be tried.
+COLUMNS = 6
+_COST = np.array([0.02, 0.0, 0.05, 0.01, 0.1, 0.03])
+
+PENALTIES: dict[str, Any] = {
+    "elastic_net": ElasticNet(0.1, 0.5),
+    "lasso": ElasticNet(0.1, 1.0),
+    "ridge": ElasticNet(0.1, 0.0),
+    "factors_and_bounds": ElasticNet(
+        0.1,
+        0.8,
+        factor=[0, 0.5, 1, 2, 0, 1],
+        lower=[-np.inf, 0, -0.2, 0.1, -0.1, -np.inf],
+        upper=[np.inf, np.inf, 0.2, 2, np.inf, 0.05],
+    ),
+    "no_penalty": ElasticNet(0.0),
+    "group_elastic_net": GroupElasticNet(0.1, 0.8, [0, 1, 0, 2, 0, 2]),
+    "group_lasso": GroupElasticNet(0.1, 1.0, [[0, 1], [2], [3, 4, 5]]),
+    "elastic_net_penalty": ElasticNetPenalty(0.5, 0.7, 3.0, 60, start_coef=1),
+    "simplex": Simplex(_COST),
+    "l0": L0(0.02, _COST),
+    "top_k": TopK(3, _COST),
+    "simplex_top_k": Simplex(_COST, k=2),
+    "simplex_l0": Simplex(_COST, l0=0.02),
+}
+
+
+@expression.register
+def _cost_penalty(penalty: ElasticNetPenalty, w: Coefficients) -> Form:
+    """It is written here because the reference lies below the cost-sensitive models."""
+    coef, ratio = w.seen[penalty.start_coef :], penalty.l1_ratio
+    strength = penalty.objective_scale / (penalty.C * penalty.n_samples)
+    return strength * (ratio * cp.norm1(coef) + (1 - ratio) / 2 * cp.sum_squares(coef)), []
+
+
+def generated(
+    loss: Loss, rng: Generator, columns: int = COLUMNS, dtype: Any = np.float64, **settings: Any
+) -> Problem:
+    """A small, well-conditioned problem for any loss, with weights, offsets and some zeros in X."""
+    n, classes = max(80, 4 * columns), (3,) if loss.multiclass else ()
+    X = (rng.standard_normal((n, columns)) + 0.3) * (rng.random((n, columns)) < 0.7)
+    X *= rng.uniform(0.7, 1.4, columns)
+    truth = rng.choice([-1, 1], (columns, *classes)) * rng.uniform(0.7, 1.3, (columns, *classes))
+    truth[(columns + 1) // 2 :] = 0
+    z = X @ truth * 2 / np.sqrt(columns)
+    offset = 0.3 * rng.standard_normal(z.shape)
+    # The intercept is far from zero, so that a solver that penalises it is found out.
+    if loss.multiclass:
+        y = (z + offset + [0.7, 0, -0.5] + 1.5 * rng.gumbel(size=z.shape)).argmax(axis=1)
+    elif loss.classifies:
+        y = z + offset + 0.8 + rng.logistic(size=n) > 0
+    elif loss.translates:
+        y = z + offset + 2 + rng.standard_normal(n)
+    else:
+        y = rng.poisson(np.exp(z / 2 + offset + 0.5))
+    if loss.classifies:
+        y[:3] = np.arange(3) % (3 if loss.multiclass else 2)
+    weight = rng.uniform(0.5, 2, n)
+    weight[-3:] = 0
+    X, y = X.astype(dtype), y.astype(np.float64)
+    return Problem(X, y, loss, ElasticNet(0.04, 0.7), weight, offset, **settings)
+
+
+def _diabetes(rng: Generator, columns: int) -> Problem:
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    return Problem(X, y, "squared", ElasticNet(1.0, 0.9))
+
+
+def _breast_cancer(rng: Generator, columns: int) -> Problem:
+    X, y = load_breast_cancer(return_X_y=True)
+    return Problem(X, y, "logistic", ElasticNet(0.02, 0.5), standardize=True)
+
+
+def _costs(loss: str, rng: Generator, columns: int) -> Problem:
+    data = generated(LOSSES["logistic"], rng, columns)
+    model = CostSensitiveClassifier(C=0.3, l1_ratio=0.7, loss=loss)
+    # Some amounts are negative: on those rows the mistake pays better than the right answer.
+    fn_cost, fp_cost = rng.uniform(-1, 20, len(data.y)), rng.uniform(5, 30, len(data.y))
+    return model.problem(data.X, data.y, fp_cost=fp_cost, fn_cost=fn_cost)
+
+
+def _pruning(loss: Loss, k: int | None, rng: Generator, members: int) -> Problem:
+    y = rng.integers(0, 3, 60)
+    skill: Floats = rng.uniform(0.5, 1.5, members)[:, None] * np.eye(3)[y][:, None, :]
+    proba = softmax(skill + 1.5 * rng.standard_normal(skill.shape), axis=2)
+    penalty = Simplex(rng.uniform(0, 0.03, members), k=k)
+    return Problem(Ensemble.of(proba), y, loss, penalty, fit_intercept=False)
+
+
+#: Each takes a random generator and a number of columns, which real data ignores.
+PROBLEMS: dict[str, Callable[[Generator, int], Problem]] = {
+    **{name: partial(generated, loss) for name, loss in LOSSES.items()},
+    "no_intercept": partial(generated, LOSSES["logistic"], fit_intercept=False),
+    "float32": partial(generated, LOSSES["squared"], dtype=np.float32),
+    "diabetes": _diabetes,
+    "breast_cancer": _breast_cancer,
+    "cost_weighted_log": partial(_costs, "weighted_log"),
+    "cost_log": partial(_costs, "log"),
+    "cost_expected": partial(_costs, "expected_cost"),
+    "pruning_mse": partial(_pruning, OneHotSquared(), None),
+    "pruning_cross_entropy": partial(_pruning, Multinomial(), None),
+    "pruning_hinge2": partial(_pruning, OneHotSquaredHinge(), None),
+    "pruning_top_k": partial(_pruning, OneHotSquared(), 3),
+}
+#: Those that any textbook method can solve: a vector of coefficients, a Lipschitz gradient and
+#: columns of like scale.
+TEXTBOOK = ("squared", "huber", "logistic", "squared_hinge", "no_intercept")

@@ -1,0 +1,172 @@
+"""Which checks are run on what."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from tqdm.auto import tqdm
+
+from proxfit.harness import backends as on_backend
+from proxfit.harness.catalogue import COLUMNS, TEXTBOOK
+from proxfit.harness.oracle import Case, Oracle
+from proxfit.harness.penalties import PenaltyChecks, accepts, columns_for
+from proxfit.harness.problems import ProblemChecks
+from proxfit.harness.record import Record
+from proxfit.harness.solvers import check_solver, is_users, promise
+from proxfit.problem import Problem
+
+HOST = ("numpy", "scipy")
+
+
+def describe(item: Any) -> str:
+    """A short name for an object that was given none."""
+    if isinstance(item, Problem):
+        return f"{item.n_samples} x {item.n_features} {type(item.loss).__name__} problem"
+    name = getattr(item, "name", None) or getattr(item, "__name__", None)
+    text = str(name or repr(item))
+    return type(item).__name__ if text.startswith("<") or len(text) > 60 else text
+
+
+@dataclass
+class Plan:
+    """One validation. `named` says which of the four lists the caller chose."""
+
+    penalties: dict[str, Any]
+    solvers: dict[str, Any]
+    backends: dict[str, Any]
+    problems: dict[str, Any]
+    named: set[str]
+    tol: float
+    seed: int
+    record: Record = field(default_factory=Record)
+
+    def __post_init__(self) -> None:
+        for name, backend in list(self.backends.items()):
+            if (lack := backend.missing()) is None:
+                continue
+            if "backends" in self.named:
+                raise ImportError(f"the backend {name!r} cannot run: {lack}")
+            self.record.about("backends", name).skip(lack)
+            del self.backends[name]
+
+    def rng(self, name: str) -> np.random.Generator:
+        """A generator for one subject, so that checking it alone gives the same numbers."""
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode(errors="replace"))])
+
+    def run(self, verbose: bool) -> None:
+        """Fill the record."""
+        with tqdm(desc="penalties", disable=not verbose, leave=False) as bar:
+            cases = list(self.cases())
+            bar.reset(len(cases))
+            for number, case in enumerate(cases):
+                bar.set_description(case.label)
+                self.check_case(case, first=number == 0)
+                bar.update()
+
+    def check_penalty(
+        self, name: str, penalty: Any, shape: tuple[int, ...]
+    ) -> PenaltyChecks | None:
+        """Check a penalty alone. Returns None if it failed, as its fits would then mean nothing."""
+        record, tests = (
+            self.record.about("penalties", name),
+            PenaltyChecks(penalty, shape, self.rng(name)),
+        )
+        if not tests.run(record):
+            record.skip("it failed its own checks, so it was not fitted")
+            return None
+        if on_backend.takes_any_array(penalty):
+            for label, backend in self.backends.items():
+                if label not in HOST:
+                    on_backend.check_penalty(record.about("backends", label, name), tests, backend)
+        return tests
+
+    def cases(self) -> Iterator[Case]:
+        """Check the penalties, and yield the problems that are to be solved."""
+        own = {name: p for name, p in self.problems.items() if isinstance(p, Problem)}
+        built_in = {name: make for name, make in self.problems.items() if name not in own}
+        for name, problem in own.items():
+            penalty = problem.given_penalty
+            label = next((k for k, v in self.penalties.items() if v is penalty), describe(penalty))
+            if tests := self.check_penalty(label, penalty, problem.coef_shape):
+                yield Case(name, problem, tests.convex and problem.loss.convex, own=True)
+        chosen = "penalties" in self.named and bool(self.penalties)
+        if not chosen:
+            for name, make in built_in.items():
+                yield from self._built(name, make)
+        if "problems" in self.named:
+            carriers = list(built_in) if chosen else []
+        else:
+            carriers = ["logistic", "squared"] if chosen else ["squared"]
+        for label, penalty in self.penalties.items():
+            if any(problem.given_penalty is penalty for problem in own.values()):
+                continue
+            if tests := self.check_penalty(label, penalty, (columns_for(penalty),)):
+                for name in carriers:
+                    yield from self._built(name, built_in[name], f"with {label}", tests)
+
+    def _built(
+        self, name: str, make: Any, variant: str = "", tests: PenaltyChecks | None = None
+    ) -> Iterator[Case]:
+        record = self.record.about("problems", name, variant)
+        columns = COLUMNS if tests is None else tests.shape[-1]
+        problem = record.attempt("it can be built", partial(make, self.rng(name), columns))
+        if problem is None:
+            return
+        if tests is not None:
+            if not accepts(tests.penalty, problem.coef_shape):
+                return record.skip(f"the penalty does not take the shape {problem.coef_shape}")
+            problem = problem.with_penalty(tests.penalty)
+        convex = problem.loss.convex and (problem.penalty if tests is None else tests).convex
+        plain = name in TEXTBOOK and (convex or "penalties" in self.named)
+        yield Case(name, problem, convex, variant, open_to_all=plain or "problems" in self.named)
+
+    def check_case(self, case: Case, first: bool) -> None:
+        """Check a problem, then each solver on it as it is, then each other backend."""
+        record = self.record.about("problems", case.name, case.variant)
+        tests = record.attempt(
+            "it can be scored", lambda: ProblemChecks(Oracle(case), self.rng(case.label))
+        )
+        if tests is None or not tests.run(record):
+            return record.skip("it failed its own checks, so no solver was run on it")
+        if case.own or "numpy" in self.backends or not self.backends:
+            for label, solver in self.solvers.items():
+                where = record.about("solvers", label, case.label)
+                if self._meets(where, case, solver):
+                    check_solver(where, tests.oracle, case.problem, solver, self.tol, self.seed)
+        # Backends differ only in their products with X, so the full cross adds time and no more.
+        every_solver = "solvers" in self.named or (first and not case.own)
+        for name, backend in self.backends.items():
+            if name == ("scipy" if sp.issparse(case.problem.X) else "numpy"):
+                continue
+            there = record.about("backends", name, case.label)
+            moved = there.attempt(
+                "it takes the data", partial(on_backend.move, case.problem, backend)
+            )
+            if moved is None:
+                continue
+            on_backend.check_problem(there, tests, moved)
+            for label, solver in self.solvers.items():
+                where = record.about("backends", name, f"{label}, {case.label}")
+                if (every_solver or label == "auto") and self._meets(where, case, solver, name):
+                    check_solver(where, tests.oracle, moved, solver, self.tol, self.seed)
+
+    def _meets(self, record: Record, case: Case, solver: Any, backend: str | None = None) -> bool:
+        """Whether to run a solver here. A user's is not blamed for what it was never meant for."""
+        unasked = "backends" not in self.named and (case.own or backend not in HOST)
+        if is_users(solver) and not case.open_to_all:
+            record.skip("your solver meets these only if `problems` names them")
+        elif is_users(solver) and backend and unasked:
+            record.skip("your solver meets these only if `backends` names them")
+        elif (
+            backend
+            and getattr(self.backends[backend], "remote", False)
+            and promise(solver) == "rate"
+        ):
+            record.skip("a textbook method takes too many round trips")
+        else:
+            return True
+        return False
