@@ -83,10 +83,15 @@ def held_out(train: Rows, test: Rows) -> dict[str, float]:
     peer = CSLogitClassifier().fit(scaler.transform(X), y, **costs)
     decisions = {"empulse": peer.predict(scaler.transform(X_test))}
     models = {loss: pf.CostSensitiveClassifier(loss=loss) for loss in LOSSES}
-    models["CV"] = pf.CostSensitiveClassifierCV()
-    models["CV of all losses"] = pf.CostSensitiveClassifierCV(loss=LOSSES)
+    search = models["CV of all losses"] = pf.CostSensitiveClassifierCV(loss=LOSSES)
+    for model in models.values():
+        model.fit(X, y, **amounts(costs))
+    # The search holds the scores of the default loss too, which saves running it alone.
+    table = pd.DataFrame(search.cv_results_).query("param_loss == 'expected_cost'")
+    C = table["param_C"][table["rank_test_score"].idxmin()]
+    models["CV of C"] = pf.CostSensitiveClassifier(C).fit(X, y, **amounts(costs))
     for name, model in models.items():
-        decisions[name] = model.fit(X, y, **amounts(costs)).predict(X_test, **amounts(test_costs))
+        decisions[name] = model.predict(X_test, **amounts(test_costs))
     cost = partial(mean_cost, y=y_test, costs=test_costs)
     baseline = min(cost(np.zeros(len(y_test))), cost(np.ones(len(y_test))))
     return {name: 100 * (1 - cost(act) / baseline) for name, act in decisions.items()}

@@ -74,7 +74,7 @@ def _amount(name: str, value: Any, n: int) -> Floats:
     return array.reshape(n) if array.ndim else array
 
 
-def _labels(name: str, y: Any) -> Any:
+def read_labels(name: str, y: Any) -> Any:
     """One label for each row, none of them missing."""
     labels = to_host(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -89,6 +89,11 @@ def _labels(name: str, y: Any) -> Any:
     return labels
 
 
+def is_usual(classes: set[Any]) -> bool:
+    """Whether these are 0/1, -1/1 or booleans, of which 1 is the positive class."""
+    return classes <= {0, 1} or classes <= {-1, 1}
+
+
 def positive_label(classes: list[Any], pos_label: Any) -> Any:
     """The label of the rows to act on. It is never guessed from the order of the labels."""
     if len(classes) > 2:
@@ -96,9 +101,8 @@ def positive_label(classes: list[Any], pos_label: Any) -> Any:
             f"Only binary classification is supported: a cost matrix has two classes, but the "
             f"labels have {len(classes)}"
         )
-    usual = set(classes) <= {0, 1} or set(classes) <= {-1, 1}
     if pos_label is None:
-        if not usual:
+        if not is_usual(set(classes)):
             raise ValueError(
                 f"pos_label is required: say which of the labels {classes} marks the rows to act "
                 "on. Only 0/1, -1/1 and booleans speak for themselves"
@@ -113,7 +117,7 @@ def positive_label(classes: list[Any], pos_label: Any) -> Any:
 
 def positives(pos_label: Any, **named: Any) -> list[Mask]:
     """Which rows of each of these label vectors are positive."""
-    vectors = [_labels(name, y) for name, y in named.items()]
+    vectors = [read_labels(name, y) for name, y in named.items()]
     if len({len(vector) for vector in vectors}) > 1:
         lengths = " and ".join(str(len(vector)) for vector in vectors)
         raise ValueError(f"{' and '.join(named)} must have the same length, got {lengths}")

@@ -118,7 +118,7 @@ class CostSensitiveClassifierCV(CostModel):
         }
         loss, self.C_ = candidates[self.best_index_]
         result = self._fit(fitter, cases, loss, self.C_)
-        paths.warn_once(stopped + [result.message] * (not result.converged), usable.size + 1)
+        paths.warn_once(stopped + [result.message] * (not result.converged))
         return self
 
     def _grid(self) -> Floats:

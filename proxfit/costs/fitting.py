@@ -1,14 +1,13 @@
 """From labelled rows with prices to a problem, and to its solution under each loss."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from proxfit import passes
+from proxfit import inputs, passes
 from proxfit.arrays import Array, Floats, Index, Mask
 from proxfit.backends import Block
 from proxfit.costs.amounts import Amounts
@@ -24,9 +23,6 @@ from proxfit.solvers import new_run, pick
 from proxfit.solvers.driver import drive
 
 LOSSES = dict.fromkeys(["expected_cost", "weighted_log", "log"])
-
-#: Root mean squares of the scores at the further starts of an expected-cost fit.
-SHARPNESS = (10.0, 3.0)
 
 
 @dataclass(frozen=True)
@@ -121,23 +117,32 @@ class Fitter:
         return drive(pick(solver, problem), run, self.max_iter, self.verbose)[0]
 
     def _search(self, cases: Cases, C: float, last: Any) -> Result:
-        """The best of the local minima that a few starts lead to."""
+        """The best of the local minima that the convex solution and a few other starts lead to."""
         problem = self.problem(cases, "expected_cost", C)
         solver = SignedNewton() if self.solver == "auto" else pick(self.solver, problem)
+
+        def better(best: Result, start: Any) -> Result:
+            other = best if start is None else self._solve(problem, solver, start)
+            # Rounding must not break a tie, or the currency would choose among equal minima.
+            return other if other.objective < best.objective * (1 - 1e-8) else best
+
         convex = self.problem(cases, "weighted_log", C)
         start, _ = drive(pick("auto", convex), new_run(convex, 1e-2))
-        starts = [start, *_further_starts(problem, start)]
-        if last and (warm := _warm_start(problem, *last)):
-            starts.append(warm)
-        best, *others = (self._solve(problem, solver, start) for start in starts)
-        for other in others:
-            if other.objective < best.objective * (1 - 1e-8):  # rounding must not break a tie
-                best = other
+        best = self._solve(problem, solver, start)
+        pull = -problem.gradient_at(np.zeros(len(problem.spread)))
+        best = better(best, _between_means(problem, pull, start.coef != 0))
+        best = better(best, last and _warm_start(problem, *last))
+        if best.coef.any():  # a blurred boundary can slip past the rows that it was caught on
+            best = better(best, (best.coef / 5, best.intercept / 5))
+        if self.fit_intercept and best.converged:  # a blanket policy is a local minimum too
+            best = better(best, (0 * best.coef, math.copysign(2 * CERTAIN, pull[-1])))
         return best
 
     def _blanket(self, cases: Cases, loss: str, side: float) -> Result:
         """The answer when one action is never the worse, so that no row needs telling apart."""
         coef = np.zeros(cases.X.shape[1])
+        inputs.require_finite(cases.X)
+        self.net.check(coef.shape)
         if not self.fit_intercept or self.net.value(coef) > 0:
             raise ValueError(
                 "under these costs one action is best on every row, and only a free intercept "
@@ -151,21 +156,18 @@ class Fitter:
         return Result(coef, intercept, objective, gap, True, 0.0, 1, "none", message, trace)
 
 
-def _further_starts(problem: Problem, convex: Result) -> Iterator[tuple[Array, Any]]:
-    """Sharp boundaries across the line between the two actions' mean rows, then a blanket policy.
+def _between_means(problem: Problem, pull: Floats, used: Mask) -> tuple[Array, Any] | None:
+    """A sharp boundary between the two actions' mean rows, on the columns `used`.
 
     The loss ignores how wrong a row is, so the convex solution, which outliers pull on, can lie
-    in a poorer valley than these.
+    in a poorer valley than this.
     """
-    pull = -problem.gradient_at(np.zeros(len(problem.spread)))
-    direction = pull / problem.spread**2 * np.append(convex.coef != 0, True)
-    if direction[:-1].any():
-        direction /= np.abs(direction * problem.spread).max()
-        (square,) = problem.rows.sum(_mean_square, direction)
-        for size in SHARPNESS:
-            yield problem.unpack(direction * (size / math.sqrt(square)))
-    if problem.fit_intercept:
-        yield np.zeros(problem.coef_shape), math.copysign(2 * CERTAIN, pull[-1])
+    direction = pull / problem.spread**2 * np.append(used, True)
+    if not direction[:-1].any():
+        return None
+    direction /= np.abs(direction * problem.spread).max()
+    (square,) = problem.rows.sum(_mean_square, direction)
+    return problem.unpack(direction * (10 / math.sqrt(square)))
 
 
 def _mean_square(block: Block, x: Floats) -> tuple[Array]:

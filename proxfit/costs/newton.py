@@ -5,11 +5,12 @@ A model made of the positive part alone is far too stiff, and takes ten times th
 """
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
 from proxfit import passes
-from proxfit.arrays import TINY, Floats, Index
+from proxfit.arrays import Floats, Index
 from proxfit.backends import Block
 from proxfit.losses.expected_cost import ExpectedCost
 from proxfit.penalties.elastic_net import Terms, violation
@@ -21,7 +22,7 @@ from proxfit.solvers.prox_newton import flat_terms, pick
 #: The largest working set whose Hessian is worth decomposing.
 LARGEST = 512
 #: A row whose slope is below this share of the mean is left out of the Hessian.
-FLAT = 1e-2
+FLAT = 1e-3
 
 
 class SignedNewton(Solver):
@@ -33,17 +34,34 @@ class SignedNewton(Solver):
     def iterate(self, problem: Problem, run: Run) -> Iterator[Point]:
         point, damping = problem.at(run.x), 0.05
         terms = flat_terms(problem)
-        while True:
+        for n in count(1):
             yield point
+            if n % 100 == 0:  # by now the boundary has settled
+                yield (point := _sharpened(problem, point))
             index = _working_set(problem, point, terms)
             if len(index) > LARGEST:
                 break
             new, damping = _step(problem, point, index, pick(terms, point.x, index), damping)
-            if new is None:
+            if new is None and (new := _sharpened(problem, point)) is point:
                 return
             point = new
         run.x, run.point = point.x, point
         yield from ProxNewton().iterate(problem, run)
+
+
+def _sharpened(problem: Problem, point: Point) -> Point:
+    """The same boundary with its scores doubled for as long as that does no harm.
+
+    Where no penalty holds the scores back, Newton's method would add one to them at each step.
+    """
+    for _ in range(60):
+        if point.pull == 0:
+            break
+        new = problem.at(2 * point.x)
+        if not problem.value(new) <= problem.value(point) * (1 + 1e-12):
+            break
+        point = new
+    return point
 
 
 def _working_set(problem: Problem, point: Point, terms: Terms) -> Index:

@@ -9,7 +9,7 @@ import numpy as np
 
 from proxfit import checks
 from proxfit.arrays import Floats
-from proxfit.costs.amounts import positives, read_amounts
+from proxfit.costs.amounts import is_usual, read_amounts, read_labels
 from proxfit.penalties import ElasticNet
 
 
@@ -27,7 +27,10 @@ def objective_scale_from_costs(
         The labels, as 0/1, -1/1 or booleans.
     tp_benefit, tn_benefit, fp_cost, fn_cost : float or array of shape (n,)
     """
-    (positive,) = positives(None, y_true=y_true)
+    labels = read_labels("y_true", y_true)
+    if not is_usual(set(labels.tolist())):
+        raise ValueError("y_true must hold 0/1, -1/1 or booleans; for others pass y == pos_label")
+    positive = labels == 1
     given = tp_benefit, tn_benefit, fp_cost, fn_cost
     gain = read_amounts(given, len(positive), y_true=y_true).gain(positive)
     return float(np.abs(gain).mean()) or 1.0

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from proxfit.costs.metrics import savings_curve
+from proxfit.plots import _axes
 
 
 def plot_savings(y_true: Any, y_score: Any, *, ax: Any = None, **costs: Any) -> Any:
@@ -38,9 +39,3 @@ def plot_savings(y_true: Any, y_score: Any, *, ax: Any = None, **costs: Any) -> 
     ax.set(xlabel="threshold: act at this score or above", ylabel="savings")
     ax.legend(frameon=False)
     return ax
-
-
-def _axes(ax):
-    import matplotlib.pyplot as plt
-
-    return ax or plt.subplots()[1]
