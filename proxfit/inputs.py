@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -124,16 +125,17 @@ def vector(y: Any) -> Array:
         return y
     if sp.issparse(y):
         raise ValueError("y must be a dense vector, got a sparse matrix")
-    y = np.asarray(y)
+    # NumPy would turn the NaN in a list of text into the label "nan".
+    mixed = isinstance(y, list | tuple) and len({isinstance(entry, str) for entry in y}) > 1
+    y = np.asarray(y, object if mixed else None)
+    if y.dtype.kind == "O" and all(isinstance(entry, Real | np.bool_) for entry in y.flat):
+        y = np.array(y.tolist())
     return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
 
 def labels(y: Any) -> tuple[NDArray[Any], Array]:
     """The sorted classes, and each row's position among them."""
     classes, codes = backends.encode_labels(vector(y))
-    if classes.dtype.kind == "O" and not all(isinstance(label, str) for label in classes):
-        classes = np.array(classes.tolist())  # numbers, which pandas can keep as objects
-        backends.encode_labels(classes)
     if len(classes) < 2:
         raise ValueError(f"y has {'only one' if len(classes) else 'no'} class; two are needed")
     return classes, codes
@@ -175,6 +177,8 @@ def weighted_labels(
     classes, codes = labels(y)
     if sample_weight is None and class_weight is None:
         return classes, codes, None
+    if not (sample_weight is None or backends.is_foreign(sample_weight)):
+        sample_weight = checks.floats("sample_weight", sample_weight)
     totals = backends.sum_rows(partial(_class_totals, len(classes)), codes, sample_weight)
     if not totals.any():
         raise ValueError("sample_weight is zero for every row")
@@ -192,6 +196,8 @@ def weighted_labels(
 
 
 def _class_totals(count: int, codes: NDArray[Any], sample_weight: Any) -> Floats:
+    if sample_weight is not None and sample_weight.shape != codes.shape:
+        raise ValueError(f"sample_weight has shape {sample_weight.shape}, but y has {codes.shape}")
     return np.bincount(codes, weights(sample_weight, len(codes)), count).astype(np.float64)
 
 

@@ -1,7 +1,7 @@
 """Fits along a grid of `alpha`, each with its own certificate."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from numbers import Integral
@@ -213,10 +213,11 @@ def path(
     )
     if max_nonzero is not None:
         fits = takewhile(lambda fit: columns_used(fit.coef).sum() <= most, fits)
-    results = list(progress(fits, len(alphas), "path", verbose))
+    messages: list[str] = []
+    results = list(progress(noting(fits, alphas, messages), len(alphas), "path", verbose))
     if not results:
         raise ValueError(f"even the largest alpha uses more than max_nonzero={most} columns")
-    warn_once(shortfalls(alphas, results), len(results))
+    warn_once(messages)
     return Path.of(problem, alphas, results, classes, names)
 
 
@@ -259,7 +260,7 @@ def _depth(problem: Problem) -> float:
 
 def columns_used(coef: Array) -> Mask:
     """Whether each column has a non-zero coefficient, in any class."""
-    return np.atleast_2d(to_host(coef) != 0).any(axis=0)
+    return np.count_nonzero(np.atleast_2d(to_host(coef)), axis=0) > 0
 
 
 def progress(items: Iterable[Any], total: int, name: str, verbose: bool) -> Iterable[Any]:
@@ -271,13 +272,15 @@ def progress(items: Iterable[Any], total: int, name: str, verbose: bool) -> Iter
     return tqdm(items, name, total)
 
 
-def shortfalls(alphas: Iterable[float], results: Iterable[Result]) -> list[str]:
-    """What each fit that stopped early has to say."""
-    pairs = zip(alphas, results, strict=False)
-    return [f"at alpha={alpha:.3g}, {fit.message}" for alpha, fit in pairs if not fit.converged]
+def noting(fits: Iterable[Result], alphas: Floats, messages: list[str]) -> Iterator[Result]:
+    """The fits. What any that stopped early has to say is added to `messages`."""
+    for alpha, fit in zip(alphas, fits, strict=False):
+        if not fit.converged:
+            messages.append(f"at alpha={alpha:.3g}, {fit.message}")
+        yield fit
 
 
-def warn_once(messages: Sequence[str], total: int) -> None:
+def warn_once(messages: Sequence[str]) -> None:
     """One warning for all the fits that stopped early."""
     if messages:
-        warn(f"{len(messages)} of {total} fits stopped early. The last: {messages[-1]}")
+        warn(f"{len(messages)} of the fits stopped early. The last: {messages[-1]}")

@@ -136,13 +136,15 @@ def cross_validation(model: Any, ax: "Axes | None" = None) -> "Axes":
 def _alpha_axis(ax: "Axes", path: Path) -> None:
     """Alpha falls from left to right, and the top axis counts the columns in use."""
     alphas = path.alphas
+    if alphas[-1] > 0:
+        ax.set_xscale("log")
+    else:
+        ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min(initial=1.0))
     ax.margins(x=0.01)
     ax.xaxis.set_inverted(True)
     ax.set_xlabel("alpha")
-    if alphas[-1] == 0:  # Matplotlib has no top axis for this scale
-        ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min(initial=1.0))
+    if alphas[-1] == 0:  # Matplotlib has no top axis for that scale
         return
-    ax.set_xscale("log")
     top = ax.secondary_xaxis("top")
     ticks = np.unique(np.linspace(0, len(alphas) - 1, 9).round().astype(int))
     top.set_xticks(alphas[ticks], list(map(str, path.n_nonzero[ticks])))
@@ -170,18 +172,19 @@ def convergence(results: Any, ax: "Axes | None" = None, *, x: str = "passes") ->
     if not pairs or not all(isinstance(fit, Result) for _, fit in pairs):
         raise TypeError("results must be a Result or a fitted estimator, or a list or dict of them")
     column = "gap" if all(fit.certified for _, fit in pairs) else "objective"
-    ax, lines = _axes(ax), []
-    for name, fit in pairs:
-        history = fit.history.reset_index()
-        style = {"marker": "o" if len(history) <= 40 else None, "markersize": 3}
-        lines += ax.plot(history[x], history[column], label=str(name or fit.solver), **style)
-    if column == "gap" and any(fit.trace[:, -1].any() for _, fit in pairs):
+    ax, names = _axes(ax), [str(fit.solver if name is None else name) for name, fit in pairs]
+    histories = [fit.history.reset_index() for _, fit in pairs]
+    lines = [
+        ax.plot(h[x], h[column], "o-" if len(h) <= 40 else "-", markersize=3, label=name)[0]
+        for h, name in zip(histories, names, strict=True)
+    ]
+    if column == "gap" and any(h[column].any() for h in histories):
         ax.set_yscale("log")
-    work = [line.get_xydata()[-1, 0] for line in lines]
+    work = [h[x].iloc[-1] for h in histories]
     if max(work) > 20 * min(work) > 0:
         ax.set_xscale("log")
     ax.set(xlabel=title, ylabel="duality gap" if column == "gap" else column)
-    for text in ax.legend(lines, [line.get_label() for line in lines], fontsize=9).get_texts():
+    for text in ax.legend(lines, names, fontsize=9).get_texts():
         text.set_parse_math(False)
     return ax
 

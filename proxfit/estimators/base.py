@@ -1,16 +1,18 @@
 """What every linear estimator shares: reading the data, keeping an answer, predicting."""
 
+from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from proxfit import backends, inputs, predictions
-from proxfit.arrays import Array, like, to_host
+from proxfit import backends, checks, inputs, predictions
+from proxfit.arrays import Array, Floats, like
 from proxfit.estimators.summary import Summary, summarise
 from proxfit.losses import LOSSES, Logistic, Loss, Poisson, as_loss
 from proxfit.result import Result
@@ -36,7 +38,7 @@ class LinearModel(BaseEstimator):
 
     def _store(self, parameters: dict[str, Any]) -> None:
         """Keep the constructor's arguments as they are, which is all that scikit-learn allows."""
-        vars(self).update((k, v) for k, v in parameters.items() if k != "self")
+        self.__dict__.update((k, v) for k, v in parameters.items() if k != "self")
 
     def _targets(self, y: Any, sample_weight: Any) -> tuple[Loss, Array, Any]:
         """The loss, y and the weights for a problem."""
@@ -47,9 +49,9 @@ class LinearModel(BaseEstimator):
         array = inputs.matrix(X)
         # The old answer must not outlive the names that it belongs to, should this fit fail.
         for name in ("coef_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if hasattr(X, "columns"):
-            validate_data(self, X, skip_check_array=True)
+            validate_data(self, _header(X), skip_check_array=True)
         self.n_features_in_ = array.shape[1]
         return array
 
@@ -70,7 +72,7 @@ class LinearModel(BaseEstimator):
         """(n,) scores, or (n, K) with a row of coefficients for each class."""
         check_is_fitted(self)
         if hasattr(X, "columns"):  # first, as a wrong column may well be a text or empty one
-            validate_data(self, X, reset=False, skip_check_array=True)
+            validate_data(self, _header(X), reset=False, skip_check_array=True)
         array = predictions.new_rows(X)
         if not hasattr(X, "columns"):
             validate_data(self, array, reset=False, skip_check_array=True)
@@ -123,7 +125,10 @@ class LinearRegressor(RegressorMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The coefficient of determination, R^2, of the predictions."""
-        return _score(r2_score, y, self.predict(X, offset), sample_weight)
+        rows = inputs.vector(y), self.predict(X, offset), sample_weight
+        weight, total, _, _ = backends.sum_rows(partial(_squares, 0.0), *rows)
+        _, _, spread, error = backends.sum_rows(partial(_squares, _mean(total, weight)), *rows)
+        return float(1 - error / spread if spread else error == 0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -189,7 +194,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy of the predictions."""
-        return _score(accuracy_score, y, self.predict(X, offset), sample_weight)
+        rows = inputs.vector(y), self.predict(X, offset), sample_weight
+        return _mean(*backends.sum_rows(_hits, *rows))
 
     def __sklearn_tags__(self) -> Tags:
         tags, loss = super().__sklearn_tags__(), self._named_loss()
@@ -198,6 +204,26 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         return tags
 
 
-def _score(metric: Any, y: Any, predicted: Array, sample_weight: Any) -> float:
-    y, weight = (to_host(a) if backends.is_foreign(a) else a for a in (y, sample_weight))
-    return float(metric(y, to_host(predicted), sample_weight=weight))
+def _header(frame: Any) -> Any:
+    """A frame that scikit-learn can read the names from: Dask keeps an empty pandas one."""
+    return frame._meta if backends.is_lazy(frame) else frame
+
+
+# Scores are sums over blocks of rows, so that a cluster's rows can stay where they are.
+
+
+def _squares(mean: float, y: Any, predicted: Floats, sample_weight: Any) -> Floats:
+    y, s = checks.per_row("y", y, len(predicted)), inputs.weights(sample_weight, len(predicted))
+    return np.array([s.sum(), s @ y, s @ (y - mean) ** 2, s @ (y - predicted) ** 2])
+
+
+def _hits(y: Any, predicted: Any, sample_weight: Any) -> Floats:
+    s = inputs.weights(sample_weight, len(predicted))
+    hits = accuracy_score(y, predicted, normalize=False, sample_weight=s) if s.any() else 0.0
+    return np.array([hits, s.sum()])
+
+
+def _mean(total: float, weight: float) -> float:
+    if not weight:
+        raise ValueError("sample_weight is zero for every row")
+    return float(total / weight)

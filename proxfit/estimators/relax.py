@@ -28,12 +28,23 @@ def shares(relax: Any) -> Floats:
 class Refitter:
     """Refits along one path. Neighbouring alphas often use the same columns, and share a refit."""
 
-    def __init__(self, problem: Problem, tol: float) -> None:
-        self.problem, self.tol = problem, tol
+    def __init__(self, problem: Problem, tol: float, messages: list[str]) -> None:
+        self.problem, self.tol, self.messages = problem, tol, messages
         self._used: Any = None
         self._last: Result | None = None
 
-    def __call__(self, fit: Result) -> Result:
+    def blend(self, fit: Result, share: float) -> tuple[Floats, Floats]:
+        """The coefficients and intercept that lie `share` of the way from `fit` to its refit."""
+
+        def between(start: Any, end: Any) -> Floats:
+            a, b = to_host(start), to_host(end)
+            # Rounding must not carry a coefficient past a bound that both ends respect.
+            return np.clip(a + share * (b - a), np.minimum(a, b), np.maximum(a, b))
+
+        refit = self._refit(fit)
+        return between(fit.coef, refit.coef), between(fit.intercept, refit.intercept)
+
+    def _refit(self, fit: Result) -> Result:
         """The nearly unpenalised fit on the columns of `fit`, within the same bounds."""
         used, whole = columns_used(fit.coef), self.problem
         if self._last is not None and np.array_equal(used, self._used):
@@ -50,16 +61,7 @@ class Refitter:
         refit, _ = drive(pick("auto", problem), new_run(problem, self.tol, fit))
         if whole.penalty.value(to_host(refit.coef)) == math.inf:
             raise ValueError(f"relax cannot keep the constraints of {whole.given_penalty}")
+        if not refit.converged:
+            self.messages.append(f"in a refit on {used.sum()} columns, {refit.message}")
         self._used, self._last = used, refit
         return refit
-
-
-def blend(fit: Result, refit: Result, share: float) -> tuple[Floats, Floats]:
-    """The coefficients and intercept that lie `share` of the way from `fit` to `refit`."""
-
-    def between(start: Any, end: Any) -> Floats:
-        a, b = to_host(start), to_host(end)
-        # Rounding must not carry a coefficient past a bound that both ends respect.
-        return np.clip(a + share * (b - a), np.minimum(a, b), np.maximum(a, b)) if share else a
-
-    return between(fit.coef, refit.coef), between(fit.intercept, refit.intercept)

@@ -12,8 +12,12 @@ from sklearn.utils import _safe_indexing
 
 from proxfit import predictions
 from proxfit.arrays import Array, Floats, Index
+from proxfit.backends.design import slices
 from proxfit.estimators.base import LinearClassifier, LinearModel, LinearRegressor
 from proxfit.losses import Loss
+
+#: Scores that are worked on at once: few enough for a formula's temporaries to stay in cache.
+CACHED = 2**13
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,12 @@ class Scoring:
         # The deviance is the fit's own loss, and so has the fit's class weights too.
         weight = held.weight if self.name == "deviance" else held.sample_weight
         weight = np.ones(n) if weight is None else weight
+        total = np.zeros(count)
         with np.errstate(over="ignore"):
-            rows = self.rowwise(self.loss, z.reshape(n * count, *z.shape[2:]), held.y.repeat(count))
-            return weight / weight.sum() @ rows.reshape(n, count)
+            for part in slices(n, CACHED // z[0].size):
+                flat, y = z[part].reshape(-1, *z.shape[2:]), held.y[part].repeat(count)
+                total += weight[part] @ self.rowwise(self.loss, flat, y).reshape(-1, count)
+        return total / weight.sum()
 
     def _one(self, held: HeldOut, z: Floats, coef: Floats, intercept: Floats) -> float:
         y, complete = held.y, True
@@ -97,7 +104,7 @@ class Scoring:
         candidate._set_coef(coef, intercept)
         if self.loss.classifies:
             codes, classes = y.astype(np.intp), self.model.classes_
-            y, complete = classes[codes], np.bincount(codes, minlength=len(classes)).all()
+            y, complete = classes[codes], len(np.unique(codes)) == len(classes)
         if not complete and self.name.startswith("roc_auc"):
             return np.nan
         extra = {} if held.sample_weight is None else {"sample_weight": held.sample_weight}
@@ -118,6 +125,9 @@ class _Candidate(LinearModel):
     """One fit as a scorer sees it. Its scores on the test rows, offsets included, are known."""
 
     known: tuple[Any, Floats]
+
+    def fit(self, X: Any, y: Any) -> None:
+        raise TypeError("a scorer is given a fitted model, and must not fit it again")
 
     def _scores(self, X: Any, offset: Any = None) -> Array:
         rows, z = self.known

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from scipy.stats import rankdata
 
 from proxfit import checks, inputs, paths, settings
-from proxfit.arrays import Floats, like
+from proxfit.arrays import Floats, like, to_host
 from proxfit.continuation import follow
 from proxfit.estimators import relax
 from proxfit.estimators.base import LinearModel
@@ -66,16 +66,18 @@ class Search(LinearModel):
         # One seed for all, so that the order in which threads run changes nothing.
         seed = int(new_run(whole, self.tol, None, self.random_state).rng.integers(2**63))
         how = self.solver, self.tol, self.max_iter, seed
-        messages: list[list[str]] = []  # for each fit, why it stopped early, if it did
+        messages: list[str] = []  # why fits stopped early
+        relaxed = bool(shares.any())
 
         def fits(fold: Problem) -> Iterator[Pair]:
             for unit, alphas in zip(units, grids, strict=True):
                 problem = fold.with_penalty(unit)
-                refitter = relax.Refitter(problem, self.tol)
-                for alpha, fit in zip(alphas, follow(problem, alphas, *how), strict=True):
-                    refit = refitter(fit) if shares.any() else fit
-                    messages.append(paths.shortfalls([alpha], [refit if fit.converged else fit]))
-                    yield from (relax.blend(fit, refit, share) for share in shares)
+                refitter = relax.Refitter(problem, self.tol, messages)
+                for fit in paths.noting(follow(problem, alphas, *how), alphas, messages):
+                    if relaxed:
+                        yield from (refitter.blend(fit, share) for share in shares)
+                    else:
+                        yield to_host(fit.coef), to_host(fit.intercept)
 
         with threads:
             run = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
@@ -87,22 +89,16 @@ class Search(LinearModel):
         self.scoring_ = scoring.name
 
         problem, alphas = whole.with_penalty(units[row]), grids[row]
-        last = paths.progress(follow(problem, alphas, *how), len(alphas), "path", self.verbose)
-        results = list(last)
-        messages += [paths.shortfalls([a], [fit]) for a, fit in zip(alphas, results, strict=True)]
+        last = paths.noting(follow(problem, alphas, *how), alphas, messages)
+        results = list(paths.progress(last, len(alphas), "path", self.verbose))
         classes, fit = getattr(self, "classes_", None), results[column]
         self.alphas_ = alphas
         self.path_ = paths.Path.of(problem, alphas, results, classes, inputs.column_names(X))
         self._keep(fit, offset)
         if self.relax_:
-            refit = relax.Refitter(problem, self.tol)(fit)
-            messages.append(paths.shortfalls([self.alpha_], [refit]))
-            coef, intercept = relax.blend(fit, refit, self.relax_)
-            several = loss.multiclass
-            self._set_coef(
-                like(coef, fit.coef), like(intercept, fit.coef) if several else float(intercept)
-            )
-        paths.warn_once([text for texts in messages for text in texts], len(messages))
+            coef, b = relax.Refitter(problem, self.tol, messages).blend(fit, self.relax_)
+            self._set_coef(like(coef, fit.coef), like(b, fit.coef) if b.ndim else float(b))
+        paths.warn_once(messages)
         return self
 
     def _l1_ratios(self) -> list[Any]:
