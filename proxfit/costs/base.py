@@ -176,8 +176,13 @@ class CostModel(ClassifierMixin, LinearModel):
         )
 
     def _facts(self) -> dict[str, str]:
-        chosen = {"acts on": repr(self.pos_label_), "loss": self.loss_, "C": f"{self.penalty_.C:g}"}
-        return {**chosen, **super()._facts()}
+        high = self.classes_.tolist()[1]
+        return {
+            "acts on": f"{self.pos_label_!r}; a positive coefficient points to {high!r}",
+            "loss": self.loss_,
+            "C": f"{self.penalty_.C:g}",
+            **super()._facts(),
+        }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

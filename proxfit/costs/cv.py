@@ -1,5 +1,6 @@
 """The cost-sensitive classifier that chooses `C`, and its loss, by cross-validated savings."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -98,8 +99,9 @@ class CostSensitiveClassifierCV(CostModel):
         folds = splits(self.cv, X, cases.positive == (cases.sign > 0), groups, classifier=True)
         candidates = [(loss, float(C)) for C in Cs for loss in losses]
         stopped: list[str] = []
+        quiet = replace(fitter, verbose=False)
         run = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
-        jobs = run(delayed(_savings)(fitter, cases, fold, candidates, stopped) for fold in folds)
+        jobs = run(delayed(_savings)(quiet, cases, fold, candidates, stopped) for fold in folds)
         scores = np.array(list(paths.progress(jobs, len(folds), "folds", self.verbose)))
         usable = scores[~np.isnan(scores[:, 0])]
         if not len(usable):

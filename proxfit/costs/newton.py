@@ -42,7 +42,8 @@ class SignedNewton(Solver):
             if len(index) > LARGEST:
                 break
             new, damping = _step(problem, point, index, pick(terms, point.x, index), damping)
-            if new is None and (new := _sharpened(problem, point)) is point:
+            new = new or _sharpened(problem, point)
+            if new is point:
                 return
             point = new
         run.x, run.point = point.x, point
