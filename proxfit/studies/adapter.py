@@ -70,9 +70,11 @@ class Data:
         def plain(values: Any, scale: Any = 1.0) -> Any:
             return None if values is None else to_host(values).astype(np.float64) * scale
 
+        if (weight := plain(problem.sample_weight)) is not None:
+            weight /= weight.max()  # the objective is the same, and SAGA's step assumes it
         return cls(
             X, plain(problem.y), names[0], penalty.alpha * task.alphas, penalty.l1_ratio,
-            problem.fit_intercept, plain(problem.sample_weight), plain(problem.offset),
+            problem.fit_intercept, weight, plain(problem.offset),
             plain(penalty.factor, np.ones(len(sd))), plain(penalty.lower, sd),
             plain(penalty.upper, sd), sd,
         )  # fmt: skip
@@ -95,8 +97,9 @@ class Data:
 
     def sample(self) -> Self:
         """A tiny problem of the same kind, to warm a solver up on."""
-        rng = np.random.default_rng(0)
-        X, y = rng.standard_normal((30, 4)), np.arange(30.0) % (2 + (self.loss == "multinomial"))
+        # A single column is in both memory orders at once, and compiles as a type of its own.
+        X = np.random.default_rng(0).standard_normal((30, min(self.X.shape[1], 4)))
+        y = np.arange(30.0) % (2 + (self.loss == "multinomial"))
         X = sp.csr_matrix(X) if self.sparse else X
         alphas = np.array([0.01, 0.001])[: len(self.alphas)]
         weight = None if self.sample_weight is None else np.ones(30)

@@ -56,6 +56,11 @@ class Skglm(Adapter):
     package = "skglm"
     takes = {"squared": ["sample_weight"], "logistic": []}
 
+    def refusal(self, data: Data) -> str | None:
+        if data.sparse and data.sample_weight is not None:
+            return "it does not take sample_weight with sparse X"
+        return super().refusal(data)
+
     def methods(self, data: Data) -> list[Setting]:
         names = ["AndersonCD"] if data.loss == "squared" else ["ProxNewton", "AndersonCD"]
         return [{"solver": name} for name in names]

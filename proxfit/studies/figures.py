@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from proxfit.plots import _axes
 from proxfit.studies.tables import line
 
 LABELS = {"seconds": "Time (s)", "passes": "Passes over X"}
@@ -54,14 +55,6 @@ def profile(runs: Any, solvers: list[str], accuracy: float, ax: Any = None) -> A
     ax.set(xscale="log", xlim=(1, end), ylim=(-0.03, 1.03))
     ax.set(xlabel="Time as a multiple of the fastest solver's", ylabel="Share of problems solved")
     return _finished(ax, f"Performance profile at {accuracy:g}", drawn)
-
-
-def _axes(ax: Any) -> Any:
-    try:
-        import matplotlib.pyplot as plt
-    except ImportError as error:
-        raise ImportError("plots need Matplotlib: pip install matplotlib") from error
-    return plt.subplots(figsize=(6, 3.6), layout="constrained")[1] if ax is None else ax
 
 
 def _style(i: int) -> dict[str, Any]:

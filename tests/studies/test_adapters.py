@@ -29,6 +29,7 @@ CASES = {
     "lasso, no intercept": {"l1_ratio": 1.0, "fit_intercept": False},
     "no intercept": {"fit_intercept": False},
     "weights": {"sample_weight": RNG.uniform(0.1, 5, N)},
+    "sparse weights": {"sparse": True, "sample_weight": RNG.uniform(0.1, 5, N)},
     "standardize": {"standardize": True},
     "path": {"alphas": [2.0, 1.0, 0.3]},
     "sparse path": {"alphas": [2.0, 0.3], "sparse": True},
@@ -86,7 +87,8 @@ def test_every_method_reaches_the_optimum_of_the_same_objective(name, loss, case
     given = task(loss, **options)
     data = Data.of(given)
     if adapter.refusal(data):
-        assert name == "celer" and (case == "ridge" or loss == "logistic")
+        known = [("celer", "ridge"), ("celer", "logistic"), ("skglm", "sparse weights")]
+        assert (name, case) in known or (name, loss) in known
         return
     optima = [oracle(loss, 0.03 * alpha, **options) for alpha in given.alphas]
     tol = 1e-14 if name in ("glmnet", "adelie") else 1e-9

@@ -36,7 +36,9 @@ def test_it_writes_the_study_tables_and_plots(folder, capsys):
 
 def test_ctrl_c_still_writes():
     with pytest.warns(UserWarning, match="interrupted"):
-        status = main(["compare", "tall", "--solvers", "auto", "mine.py:stopped", "--output", "out"])
+        status = main(
+            ["compare", "tall", "--solvers", "auto", "mine.py:stopped", "--output", "out"]
+        )
     assert status == 130 and len(pf.Study.load("out/study.json").runs) == 1
 
 

@@ -134,7 +134,7 @@ def hard(adapter: Adapter) -> Row:
     verdicts = {
         name: _verdict(adapter, make(), optima[name]) for name, make in hard_cases.CASES.items()
     }
-    return {"counts": Counter(verdicts.values()), "cases": verdicts}
+    return {"counts": Counter(v.partition(":")[0] for v in verdicts.values()), "cases": verdicts}
 
 
 def _verdict(adapter: Adapter, case: hard_cases.Case, optimum: float) -> str:
@@ -151,7 +151,7 @@ def _verdict(adapter: Adapter, case: hard_cases.Case, optimum: float) -> str:
             tidy = Data(*floats, case.loss, given.alphas, *options[:2], weight)
             adapter.warm_up(tidy, setting := adapter.layouts()[0])
             coefs, intercepts = adapter.call(tidy, None, setting, HARD_LIMIT)[1]
-    except Exception:
-        return "failed"
+    except Exception as error:
+        return f"failed: {error!r:.200}"
     excess = hard_cases.excess(case, coefs[0], np.ravel(intercepts[0])[0], optimum)
     return "right" if excess <= ACCURACY else "wrong"
