@@ -62,23 +62,23 @@ def generated(
     X *= rng.uniform(0.7, 1.4, columns)
     truth = rng.choice([-1, 1], (columns, *classes)) * rng.uniform(0.7, 1.3, (columns, *classes))
     truth[(columns + 1) // 2 :] = 0
-    z = X @ truth * 2 / np.sqrt(columns)
+    z = X @ truth * 3 / np.sqrt(columns)
     offset = 0.3 * rng.standard_normal(z.shape)
     # The intercept is far from zero, so that a solver that penalises it is found out.
     if loss.multiclass:
-        y = (z + offset + [0.7, 0, -0.5] + 1.5 * rng.gumbel(size=z.shape)).argmax(axis=1)
+        y = (z + offset + [0.7, 0, -0.5] + rng.gumbel(size=z.shape)).argmax(axis=1)
     elif loss.classifies:
         y = z + offset + 0.8 + rng.logistic(size=n) > 0
     elif loss.translates:
         y = z + offset + 2 + rng.standard_normal(n)
     else:
-        y = rng.poisson(np.exp(z / 2 + offset + 0.5))
+        y = rng.poisson(np.exp(z / 4 + offset + 0.5))
     if loss.classifies:
         y[:3] = np.arange(3) % (3 if loss.multiclass else 2)
     weight = rng.uniform(0.5, 2, n)
     weight[-3:] = 0
     X, y = X.astype(dtype), y.astype(np.float64)
-    return Problem(X, y, loss, ElasticNet(0.04, 0.7), weight, offset, **settings)
+    return Problem(X, y, loss, ElasticNet(0.03, 0.7), weight, offset, **settings)
 
 
 def _diabetes(rng: Generator, columns: int) -> Problem:
@@ -89,6 +89,11 @@ def _diabetes(rng: Generator, columns: int) -> Problem:
 def _breast_cancer(rng: Generator, columns: int) -> Problem:
     X, y = load_breast_cancer(return_X_y=True)
     return Problem(X, y, "logistic", ElasticNet(0.02, 0.5), standardize=True)
+
+
+def _groups(rng: Generator, columns: int) -> Problem:
+    problem = generated(LOSSES["logistic"], rng, columns, standardize=True)
+    return problem.with_penalty(GroupElasticNet(0.04, 0.8, np.arange(columns) // 3))
 
 
 def _costs(loss: str, rng: Generator, columns: int) -> Problem:
@@ -112,6 +117,7 @@ PROBLEMS: dict[str, Callable[[Generator, int], Problem]] = {
     **{name: partial(generated, loss) for name, loss in LOSSES.items()},
     "no_intercept": partial(generated, LOSSES["logistic"], fit_intercept=False),
     "float32": partial(generated, LOSSES["squared"], dtype=np.float32),
+    "groups": _groups,
     "diabetes": _diabetes,
     "breast_cancer": _breast_cancer,
     "cost_weighted_log": partial(_costs, "weighted_log"),

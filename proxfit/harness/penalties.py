@@ -87,7 +87,7 @@ class PenaltyChecks:
                 "does not belong to the value.",
             ),
         ]  # fmt: skip
-        if self.convex:
+        if self.convex and passed[-1]:  # it takes its subgradients from the prox
             hint = "conjugate(v) is not sup_w v . w - value(w), so gaps are wrong." + inherited
             passed.append(record.check("conjugate belongs to the value", 1e-7, self.fenchel, hint))
         return all(passed)

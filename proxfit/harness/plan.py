@@ -137,7 +137,9 @@ class Plan:
                 where = record.about("solvers", label, case.label)
                 if self._meets(where, case, solver):
                     check_solver(where, tests.oracle, case.problem, solver, self.tol, self.seed)
-        # Backends differ only in their products with X, so the full cross adds time and no more.
+        # Backends differ only in their products with X, so the full cross is run only on request.
+        if case.variant and not self.named & {"penalties", "backends"}:
+            return
         every_solver = "solvers" in self.named or (first and not case.own)
         for name, backend in self.backends.items():
             if name == ("scipy" if sp.issparse(case.problem.X) else "numpy"):

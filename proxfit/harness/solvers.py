@@ -79,6 +79,8 @@ def check_solver(
             hint,
         )
     elif oracle.case.convex:
+        if kind == "progress" and not result.converged and result.n_iter < EPOCHS:
+            record.check("it runs", 0.0, lambda: _converged(result))
         # On data of unknown conditioning, no more can be promised than not to go up.
         limit = 1.0 if oracle.case.own or kind == "rate" else 0.2
         start = max(oracle.excess(oracle.start), 0.05)
@@ -105,13 +107,8 @@ def _check_solution(
 ) -> None:
     answer = Answer.of(result.coef, result.intercept)
 
-    def converged() -> float:
-        if not result.converged:
-            raise Fault(result.message)
-        return 0.0
-
     if must_converge:
-        record.check("it converges", 0.0, converged)
+        record.check("it converges", 0.0, lambda: _converged(result))
     limit = tol * 1.001 + 1e-9  # the scoring has its own rounding
     if oracle.case.convex:
         hint = f"It ended above the optimum, at iteration {result.n_iter}."
@@ -120,6 +117,12 @@ def _check_solution(
     hint = "A proximal gradient step still moves its answer."
     record.check("answer is a fixed point", limit, lambda: oracle.movement(answer), hint)
     record.check("KKT residual", 2 * math.sqrt(limit), lambda: oracle.kkt(answer), hint)
+
+
+def _converged(result: Result) -> float:
+    if not result.converged:
+        raise Fault(result.message)
+    return 0.0
 
 
 def _overrun(oracle: Oracle, result: Result) -> float:
