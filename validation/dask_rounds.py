@@ -1,6 +1,6 @@
 """What a fit costs on a Dask cluster: rounds, bytes, memory, and the loss of a worker.
 
-    python -m validation.dask_rounds [rounds] [stream] [kill] [--seeds 5] [--memory 500]
+    python -m validation.dask_rounds [rounds] [stream] [kill] [--seeds 5] [--memory 750]
 
 It starts two worker processes on this machine. Nothing here is a timing.
 """
@@ -166,7 +166,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--memory", type=int, default=500, help="each worker's limit, in MB")
+    parser.add_argument("--memory", type=int, default=750, help="each worker's limit, in MB")
     options, failed = parser.parse_args(), []
     if unknown := set(options.parts) - set(parts):
         parser.error(f"unknown part {unknown.pop()!r}")

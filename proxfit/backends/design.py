@@ -64,6 +64,10 @@ class Design(ABC):
     def columns(self, index: Index) -> Iterator[tuple[slice, Array]]:
         """The chosen columns as new dense arrays, a few rows at a time. Column p is all ones."""
 
+    def sparse_gram(self, index: Index, d: Array, first: int) -> Array | None:
+        """`C^T diag(d) C` from row `first` on, for C the `columns`; None if dense is faster."""
+        return None
+
     @abstractmethod
     def take_rows(self, rows: Index) -> "Design":
         """A design of the chosen rows."""

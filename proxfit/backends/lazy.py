@@ -69,7 +69,7 @@ def aligned(arrays: dict[str, Any]) -> list[Any]:
 
 
 def _in_blocks(name: str, value: Any, lead: str, rows: tuple[int, ...]) -> Any:
-    array = value if is_lazy(value) else to_host(value)
+    array: Any = value if is_lazy(value) else to_host(value)
     if array.shape[:1] != (sum(rows),):
         raise ValueError(
             f"{name} must have one entry for each of the {sum(rows)} rows of {lead}, "
@@ -120,7 +120,7 @@ def reduce_blocks(
     job, top = f"proxfit-job-{name}", f"proxfit-round-{name}"
     given = [array for array in arrays if array is not None]
     keys = [array if array is None else array.__dask_keys__() for array in arrays]
-    level = [(f"proxfit-block-{name}", i) for i in range(given[0].numblocks[0])]
+    level: list[Any] = [(f"proxfit-block-{name}", i) for i in range(given[0].numblocks[0])]
     # The function holds the coefficients, so it is sent once and not with every task.
     layer: dict[Any, Any] = {job: function}
     for i, key in enumerate(level):

@@ -12,7 +12,7 @@ from validation import gpu  # noqa: E402
 
 
 def test_every_contender_reaches_the_accuracy(capsys):
-    assert gpu.main("--device cpu --rows 2000 --columns 20 --sparse-rows 300".split()) == 0
+    assert gpu.main(["--device=cpu", "--rows=2000", "--columns=20", "--sparse-rows=300"]) == 0
     printed = capsys.readouterr().out
     assert printed.count("times proxfit's") == 6 and "did not reach" not in printed
 
