@@ -98,8 +98,9 @@ def require_finite(X: Array, names: Any = None) -> None:
     """Raise a ValueError that names the first column of a NumPy or SciPy X with NaN or infinity."""
     if X.dtype.kind != "f":
         return
-    with np.errstate(all="ignore"):  # a product with zeros cannot overflow, and keeps every NaN
-        bad = np.flatnonzero(np.isnan(np.zeros(X.shape[0], X.dtype) @ X))
+    with np.errstate(all="ignore"):  # half of a mean cannot overflow, and needs no copy of X
+        halves = np.full(X.shape[0], 0.5 / max(X.shape[0], 1), X.dtype) @ X
+    bad = np.flatnonzero(~np.isfinite(halves))
     if len(bad):
         name = int(bad[0]) if names is None else names[int(bad[0])]
         raise ValueError(f"X contains a missing value (NaN) or infinity in column {name!r}")

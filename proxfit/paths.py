@@ -178,8 +178,9 @@ def path(
         The values, in any order, or how many (by default 100). Those are evenly spaced on a log
         scale, down from the smallest alpha that zeroes every penalised coefficient.
     alpha_min_ratio : float, optional
-        The last alpha over the first. By default 1e-4 with more rows than columns, otherwise
-        1e-2, and smaller for an `l1_ratio` under 0.1, down to 1e-7 for ridge.
+        The last alpha over the first. By default 1e-4 with more rows than columns and otherwise
+        1e-2; less where unscaled columns, a large y or a small `l1_ratio` would leave the last
+        fit heavily penalised.
     max_nonzero : int, optional
         Stop before the first fit that uses more columns than this.
     penalty : object with `value` and `prox`, optional
@@ -248,14 +249,24 @@ class Grid:
                 "pass the values as alphas=[...]"
             ) from None
         # If nothing pulls on the coefficients, as with a constant y, every alpha gives one fit.
-        return (top or 1.0) * np.geomspace(1, self.ratio or _depth(problem), self.count)
+        top = top or 1.0
+        return top * np.geomspace(1, self.ratio or _depth(problem, top), self.count)
 
 
-def _depth(problem: Problem) -> float:
-    depth = 1e-4 if problem.facts.count > problem.n_features else 1e-2
+def _depth(problem: Problem, top: float) -> float:
+    """The default grid's last alpha over its first, `top`: glmnet's, unless that stops short."""
+    tall, penalty = problem.facts.count > problem.n_features, problem.given_penalty
+    depth, share = 1e-4 if tall else 1e-2, getattr(penalty, "l1_ratio", 1.0)
     # A small L1 share puts the start far out, and the end must not follow it there.
-    share = getattr(problem.given_penalty, "l1_ratio", 1.0)
-    return max(depth * min(10 * share, 1.0), 1e-7)
+    depth = max(depth * min(10 * share, 1.0), 1e-7)
+    # The largest column sets the start, and tall data can afford to let the small ones in too.
+    spread = np.ones(1) if problem.standardize else problem.spread[:-1]
+    small = float(np.quantile(spread, 0.25) if tall else spread.max())
+    depth *= min(10 * small / spread.max(), 1.0)
+    # The start grows with the units of y, but the curvature that the L2 part meets does not.
+    ridge = top * getattr(penalty, "alpha", 1.0) * (1 - share)
+    faint = (0.01 if tall else 1.0) * min(problem.loss.smoothness, 1.0) * small**2
+    return faint / ridge if depth * ridge > faint > 0 else depth
 
 
 def columns_used(coef: Array) -> Mask:

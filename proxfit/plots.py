@@ -140,6 +140,7 @@ def _alpha_axis(ax: "Axes", path: Path) -> None:
         ax.set_xscale("log")
     else:
         ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min(initial=1.0))
+    ax.update_datalim(np.column_stack([alphas, alphas]), updatey=False)  # even with no lines
     ax.margins(x=0.01)
     ax.xaxis.set_inverted(True)
     ax.set_xlabel("alpha")

@@ -62,6 +62,16 @@ def test_a_ridge_path_runs_from_nothing_to_least_squares(units):
     assert_allclose(coefs[-1], free, atol=0.01)
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize(("column", "units"), [(1e5, 1), (1, 1e6), (1e5, 1e6)])
+def test_the_default_grid_ends_nearly_unpenalised_in_any_units(column, units, l1_ratio):
+    X, y = make()
+    X[:, 0] *= column
+    free = pf.ElasticNetRegressor(0).fit(X, y).predict(X)
+    last = pf.path(X, units * y, l1_ratio=l1_ratio, alphas=5).predict(X)[:, -1] / units
+    assert np.std(last - free) < 0.02 * np.std(free)
+
+
 @pytest.mark.parametrize("warm_start", [True, False])
 def test_given_alphas_are_sorted_and_all_kept(warm_start):
     (X, y), alphas = make(), np.array([0.1, 0, 1, 0.1])

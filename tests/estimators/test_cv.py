@@ -191,9 +191,11 @@ def test_relax_blends_with_least_squares_on_the_support(share, standardize):
 
 def test_relax_is_chosen_and_keeps_bounds():
     X, y = make(n=60, p=90)
-    model = pf.ElasticNetRegressorCV(8, 1, cv=3, relax=True, upper=0.2).fit(X, y)
+    model = pf.ElasticNetRegressorCV(8, 1, cv=3, relax=True).fit(X, y)
     assert len(model.cv_results_["param_relax"]) == 40
-    assert model.relax_ > 0 and model.coef_.max() == 0.2
+    assert model.relax_ == model.cv_results_["param_relax"][table(model).mean(axis=0).argmax()] > 0
+    model.set_params(alphas=[0.3], relax=0.7, upper=0.2)
+    assert model.fit(X, y).coef_.max() == 0.2
 
 
 @pytest.mark.parametrize("loss", CLASSIFYING)
