@@ -87,6 +87,7 @@ def one_split(X, y, seed, depth):
         scores[k, "ProxPruningClassifier"] = prox.score(*test)
     refit = PrunedEnsembleClassifier(frozen, 16, refit_leaves=True).fit(*prune)
     scores[16, "refitted"] = refit.score(*test)
+    scores[16, "refitted, free"] = refit.set_params(refit_leaves="free").fit(*prune).score(*test)
     refit = PrunedEnsembleClassifier(template, 16, refit_leaves=True).fit(*train)
     scores[16, "refitted, out-of-bag"] = refit.score(*test)
     scores[TREES, "whole forest"] = score(np.arange(TREES))

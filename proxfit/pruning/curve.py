@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +38,7 @@ class SizeCurve:
     models: list[Any]
     scores: list[float]
     metric: str
-    whole: dict[str, float] = field(default_factory=dict)
+    whole: dict[str, float]
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each budget, and last the whole ensemble. Only trees have nodes."""
@@ -82,7 +82,7 @@ def size_curve(
     *,
     n_members: Iterable[int] | None = None,
     max_nodes: Iterable[int] | None = None,
-    refit_leaves: bool = False,
+    refit_leaves: bool | str = False,
     random_state: Any = None,
 ) -> SizeCurve:
     """Train an ensemble once, prune it to each budget, and score each result on test rows.

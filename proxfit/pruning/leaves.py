@@ -16,7 +16,7 @@ from proxfit.pruning.members import Members
 from proxfit.solvers import solve
 
 #: The ridge on a leaf's change, in rows: a leaf with this many moves half as far as it would like.
-RIDGE = 10.0
+RIDGE = 20.0
 
 
 class RowSquared(Squared):
@@ -54,11 +54,13 @@ class ConfinedRidge(Penalty):
         return float(np.vdot(v, w)) - self._square(w)
 
 
-def refit_leaves(trees: Members, weights: Floats, X: Any, targets: Floats, rows: Floats) -> None:
+def refit_leaves(
+    trees: Members, weights: Floats, X: Any, targets: Floats, rows: Floats, *, free: bool = False
+) -> None:
     """Move the leaf values of `trees`, in place, so that their weighted sum fits `targets`.
 
-    A classifier's leaf stays a probability vector, and a regressor's stays within the range of
-    the targets and the old leaves, so the trees remain ordinary trees. `rows` weighs the rows.
+    Unless they are `free`, a classifier's leaf stays a probability vector and a regressor's stays
+    within the range of the targets and the old leaves. `rows` weighs the rows.
     """
     leaves, values, known, hits = [], [], [], []
     for (tree, seen), columns in zip(trees.inputs(X), trees.columns, strict=True):
@@ -82,6 +84,9 @@ def refit_leaves(trees: Members, weights: Floats, X: Any, targets: Floats, rows:
 
     def moved(change: Floats) -> Floats:
         new = old + unit * change.T
+        if free:  # but a leaf's values still add up as they did, over the classes that it knows
+            drift = ((new - old) * allowed).sum(axis=1) / allowed.sum(axis=1) * trees.classifies
+            return allowed * (new - drift[:, None])
         if trees.classifies:
             return project_rows(np.where(allowed, new, new.min() - 1))
         return np.clip(new, *bounds)

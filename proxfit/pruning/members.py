@@ -211,7 +211,7 @@ def _union(known: list[NDArray[Any]], y: NDArray[Any]) -> NDArray[Any]:
     if not theirs & ours or len({isinstance(label, str) for label in theirs | ours}) > 1:
         raise ValueError(
             f"y has labels such as {present[:3].tolist()}, but the members predict labels such as "
-            f"{sorted(theirs, key=str)[:3]}. If they come from an ensemble, pass the ensemble itself."
+            f"{sorted(theirs, key=str)[:3]}. If they come from an ensemble, pass it instead."
         )
     classes = np.array(sorted(ours | theirs))
     return classes.astype(y.dtype) if (classes.astype(y.dtype) == classes).all() else classes
@@ -228,12 +228,12 @@ def _decoded(estimators: list[Any], X: Any, y: NDArray[Any]) -> list[NDArray[Any
         group = [i for i, member in enumerate(estimators) if _kind(member) == kind]
         codes = np.unique(np.concatenate([[], *(known[i] for i in group)]))
         numbered = len(group) and np.array_equal(codes, np.arange(len(codes)))
-        if not numbered or 0 in present.tolist():
+        ours, theirs = set(present.tolist()), set(codes.tolist())
+        if not numbered or theirs <= ours or {0} <= ours <= theirs:
             continue
-        readings = [present] if len(present) == len(codes) else []
-        if present.dtype.kind in "iuf":
-            readings += [codes] if np.isin(present, codes).any() else []
-            readings += [codes + 1] if np.isin(present, codes + 1).all() else []
+        readings = [codes] if ours & theirs else []
+        readings += [present] if len(ours) == len(theirs) else []
+        readings += [codes + 1] if ours <= set((codes + 1).tolist()) else []
         if readings:
             own = [known[i].astype(np.intp) for i in group]
             some = Members([estimators[i] for i in group], [None] * len(own), [*own], len(codes))

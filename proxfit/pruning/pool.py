@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -73,10 +74,9 @@ class Pool:
         if held is not None:
             rows = _safe_indexing(self.X, held), self.y[held], self.weight[held]
         self.selector = Selector(*squared_error(self.members, *rows, unseen))
-        self._targets: Floats | None = None
 
     def choose(
-        self, count: int | None, max_nodes: int | None, refit: bool
+        self, count: int | None, max_nodes: int | None, refit: bool | str
     ) -> tuple[Index, Members, Floats]:
         """The best members within a budget: their places, copies of them, and their weights."""
         sizes = None
@@ -91,15 +91,16 @@ class Pool:
         index, weights, _ = self.selector.select(count, sizes, max_nodes or math.inf)
         kept = self.members.keep(index)
         if refit:
-            refit_leaves(kept, weights, self.X, self._leaf_targets(), self.weight)
+            # The targets correct the trees' bias, and the whole ensemble's vote has less noise.
+            # Leaves that stay probabilities also need targets that they can reach.
+            trust = 0.5 if kept.classifies and refit != "free" else 0.25
+            targets = trust * self._vote + (1 - trust) * kept.targets(self.y)
+            refit_leaves(kept, weights, self.X, targets, self.weight, free=refit == "free")
         return index, kept, weights
 
-    def _leaf_targets(self) -> Floats:
-        """Halfway between `y`, which corrects bias, and the whole ensemble, which has less noise."""
-        if self._targets is None:
-            whole = self.members.combine(self.X, np.full(len(self.members), 1 / len(self.members)))
-            self._targets = (whole + self.members.targets(self.y)) / 2
-        return self._targets
+    @cached_property
+    def _vote(self) -> Floats:
+        return self.members.combine(self.X, np.full(len(self.members), 1 / len(self.members)))
 
 
 def generator(random_state: Any) -> np.random.Generator:

@@ -18,19 +18,23 @@ from proxfit.backends import Block, check_devices
 from proxfit.backends.ensemble import Ensemble
 from proxfit.losses import Loss
 from proxfit.losses.multinomial import softmax
-from proxfit.penalties import L0, Simplex, TopK
+from proxfit.penalties import Simplex, TopK
 from proxfit.penalties.simplex import project_rows
 from proxfit.problem import Point, Problem
 from proxfit.pruning import functions
 from proxfit.pruning.functions import node_regularizer
 from proxfit.pruning.members import Members, labels
 from proxfit.pruning.search import Selector
+from proxfit.pruning.start import first_weights, quadratic
 from proxfit.result import Result
 from proxfit.solvers import PSGD, ProxGrad, Solver, new_run
 from proxfit.solvers.driver import Watcher, drive
 
 #: A run ends before its last epoch only once it is this close.
 TOL = 1e-10
+#: A stochastic run that ends this far above its start is done again in full batches, which only
+#: go down. Where a gradient vanishes Adam's steps grow, and "L0" then drops good members.
+SETBACK = 1.02
 STATISTICS = [("loss", "f8"), ("objective", "f8"), ("accuracy", "f8"), ("num_estimators", "i8")]
 
 
@@ -46,7 +50,8 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
     loss : "mse", "cross-entropy" or "hinge2"
         Summed over the classes. On the simplex, cross-entropy collapses onto a few members.
     step_size : float
-        The first step of "sgd" and "adam". It falls to zero over the epochs.
+        The first step of "sgd" and "adam". It falls to zero over the epochs, and is shortened
+        where it would diverge or undo a searched start.
     ensemble_regularizer : None, "L0", "L1" or "hard-L0"
         `R2`. "hard-L0" is a limit on the number of members.
     l_ensemble_reg : float
@@ -152,7 +157,9 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
         self._check_settings()
         design = Ensemble.of(proba, "proba")
         check_devices(proba, target=target)
-        rows, size = design.shape
+        xp, (rows, size) = design.xp, design.shape
+        if xp.isdtype(design.P.dtype, "real floating"):
+            checks.floats("proba", [float(xp.min(design.P)), float(xp.max(design.P))])
         y = functions.check_target(target, rows, design.outputs)
         index, weights = self._solve(design, y, self._cost(getattr(self, "estimators_", []), size))
         return like(index, proba), like(weights, proba)
@@ -185,25 +192,31 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
         kind, amount, loss = self.ensemble_regularizer, self.l_ensemble_reg, self.loss
         penalty = functions.penalty_for(kind, amount, self.normalize_weights, cost)
         problem = Problem(design, y, functions.LOSSES[loss], penalty, fit_intercept=False)
-        run = new_run(problem, TOL, (_start(problem, cost), 0.0), self.random_state)
-        watch = self._watcher(problem)
-        result, point = drive(self._solver(problem), run, self.epochs, self.verbose, watch)
+        start = first_weights(problem, cost)
+        run = new_run(problem, TOL, (start, 0.0), self.random_state)
+        solver, watch = self._solver(problem, start), self._watcher(problem)
+        result, point = drive(solver, run, self.epochs, self.verbose, watch)
+        if result.objective > SETBACK * problem.value(problem.at(run.x)):
+            result, point = drive(ProxGrad(), run, self.epochs)
         index, w = np.flatnonzero(point.w), point.w
         if self.normalize_weights and not isinstance(penalty, Simplex):
             if not len(index):  # the simplex needs one member: take the last to have left
                 index = (point.gradient[:-1] / (cost + amount)).argmin(keepdims=True)
             part = problem.take_columns(index, Simplex(cost[index]))
-            start = _model(part, cost[index]).convex
+            start = Selector(*quadratic(part, cost[index])).convex
             result, point = drive(ProxGrad(), new_run(part, 1e-8, (start, 0.0)), 100)
             w = np.zeros(len(cost))
             w[index] = point.w
         self.result_ = replace(result, coef=w, message=_message(result))
         return np.flatnonzero(w), w[w != 0]
 
-    def _solver(self, problem: Problem) -> Solver:
+    def _solver(self, problem: Problem, start: Floats) -> Solver:
         if not self.batch_size:
             return ProxGrad()
         step, penalty = self.step_size, problem.penalty
+        if self.optimizer == "adam" and np.ptp(start):
+            # Adam's step is a distance, and one as long as a weight would undo the search.
+            step /= max(np.count_nonzero(start), 1)
         if not isinstance(penalty, Simplex):
             # Members agree, so free weights all move together and a long step diverges.
             moving = penalty.k if isinstance(penalty, TopK) else problem.n_features
@@ -261,29 +274,6 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
         """The most probable class of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-
-def _start(problem: Problem, cost: Floats) -> Floats:
-    """Equal weights, or a searched support: without convexity, steps rarely leave their first."""
-    penalty, w = problem.penalty, np.zeros(len(cost))
-    if penalty.convex:
-        return w + 1 / len(w)
-    selector = _model(problem, cost)
-    if limit := getattr(penalty, "k", None):
-        choice = selector.select(limit)
-    else:
-        assert isinstance(penalty, L0 | Simplex)
-        choice = selector.priced(penalty.alpha if isinstance(penalty, L0) else penalty.l0)
-    w[choice.support] = choice.weights
-    return w
-
-
-def _model(problem: Problem, cost: Floats) -> Selector:
-    """The loss to second order about equal weights. On the simplex only cross-entropy has more."""
-    size = len(cost)
-    point = problem.at(np.append(np.full(size, 1 / size), 0.0), np.arange(size), 0.0)
-    assert point.gram is not None
-    return Selector(point.gram, point.gradient[:-1] - point.gram @ point.w + cost)
 
 
 def _hits(block: Block, loss: Loss, x: Floats) -> tuple[Array]:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from proxfit import checks
 from proxfit.arrays import Floats
+from proxfit.penalties.simplex import project_rows
 from proxfit.pruning.functions import node_regularizer
 from proxfit.pruning.members import FORESTS, Members, labels, thaw
 from proxfit.pruning.pool import Pool, check_ensemble
@@ -30,8 +31,10 @@ _DOC = """
         The most members to keep.
     max_nodes : int, optional
         The most nodes in all kept trees together.
-    refit_leaves : bool
-        Then refit the kept trees' leaf values together.
+    refit_leaves : bool or "free"
+        Then refit the kept trees' leaf values together. With True a leaf stays a probability
+        vector, or within the targets' range. "free" lifts that limit, which is more accurate with
+        many classes; `to_sklearn()` then gives the same labels, but scores that are not clipped.
     random_state : int, optional
         Seeds the held-out part, and the ensemble unless it has a seed of its own.
 
@@ -57,7 +60,7 @@ class PrunedEnsemble(BaseEstimator):
         estimator: Any,
         n_members: int | None = 16,
         max_nodes: int | None = None,
-        refit_leaves: bool = False,
+        refit_leaves: bool | str = False,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
@@ -74,8 +77,9 @@ class PrunedEnsemble(BaseEstimator):
         for name in ("n_members", "max_nodes"):
             if getattr(self, name) is not None:
                 checks.count(name, getattr(self, name))
-        checks.choice("refit_leaves", self.refit_leaves, dict.fromkeys([True, False]))
-        check_ensemble(self.estimator, classifies=is_classifier(self), trees=self.refit_leaves)
+        checks.choice("refit_leaves", self.refit_leaves, dict.fromkeys([True, False, "free"]))
+        refit = bool(self.refit_leaves)
+        check_ensemble(self.estimator, classifies=is_classifier(self), trees=refit)
 
     def _pool(self, X: Any, y: Any) -> Pool:
         self._check_settings()
@@ -157,7 +161,10 @@ class PrunedEnsembleClassifier(ClassifierMixin, PrunedEnsemble):
 
     def predict_proba(self, X: Any) -> Floats:
         """The weighted mean of the kept members' probabilities."""
-        return np.minimum(self._combine(X), 1.0)  # weights add up to 1 only to rounding
+        z = self._combine(X)
+        outside = z.min(axis=1) < 0  # only with free leaves
+        z[outside] = project_rows(z[outside])
+        return np.minimum(z, 1.0)  # the weights add up to 1 only to rounding
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class of each row."""
