@@ -4,14 +4,16 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 from proxfit import checks
 from proxfit.datafiles import read_problem
 from proxfit.problem import Problem
 from proxfit.solvers import SOLVERS, Solver
+from proxfit.studies import tables
 from proxfit.studies.adapter import Adapter
 from proxfit.studies.adapters import ADAPTERS
 from proxfit.studies.environment import environment
@@ -63,7 +65,7 @@ def compare(
     repeat_limit : float, optional
         Stop repeating a run once it has failed, or its repeats add up to this many seconds.
     verbose : bool
-        Print a line for each solver on each problem.
+        Print a line for each problem, seed and solver.
     """
     entries = _named("solvers", _everyone() if solvers is None else solvers, _solver)
     seeds = [checks.count("each of seeds", seed, 0) for seed in _listed("seeds", seeds)]
@@ -79,38 +81,33 @@ def compare(
     settings |= {"time_limit": rules.time_limit, "patience": wait, "repeat_limit": enough}
     study = Study(settings, environment(entries.values()))
     try:
-        for name, task, its_seeds in _tasks(sources, seeds):
+        for name, make, its_seeds in _tasks(sources, seeds):
             with recorded(Outcome()) as reference:
+                task = made if isinstance(made := make(), Task) else Task(made)
                 task.solve()
                 study.problems.setdefault(name, task.describe())
+            if reference.status != "ok":
+                failure = Outcome("error", f"the problem failed: {reference.message}")
+                for label, seed in product(entries, its_seeds):
+                    study.runs.append(_record(name, label, seed, 0, failure, None))
+                continue
             fastest = math.inf
             for label, solver in entries.items():
                 entrant = Peer(solver, task) if isinstance(solver, Adapter) else Own(solver, task)
                 its_rules = replace(rules, cutoff=max(wait * fastest, BRIEF))
                 for seed in its_seeds:
-                    run = {"problem": name, "solver": label, "seed": seed}
-                    if reference.status != "ok":
-                        failure = Outcome("error", f"no optimum was found: {reference.message}")
-                        study.runs.append(run | _record(failure, 0, math.nan, math.inf))
-                        continue
                     job = partial(entrant.run, seed, its_rules)
                     for repeat, outcome in enumerate(_repeated(job, repeats, enough)):
-                        study.runs.append(
-                            run | _record(outcome, repeat, task.optimum[-1], task.gap)
-                        )
+                        study.runs.append(_record(name, label, seed, repeat, outcome, task))
                         if outcome.status == "ok":
                             fastest = min(fastest, outcome.elapsed)
-                if verbose:
-                    last = study.runs[-1]
-                    print(f"{name}, {label}: {last['message'] or _time(last)}", flush=True)
+                    if verbose:
+                        news = outcome.message or tables.duration(outcome.elapsed)
+                        print(tables.line(f"{name}, seed {seed}, {label}: {news}"), flush=True)
     except KeyboardInterrupt:
         study.interrupted = True
         warnings.warn(f"interrupted: the study keeps {len(study.runs)} finished runs", stacklevel=2)
     return study
-
-
-def _time(run: dict[str, Any]) -> str:
-    return f"{run['elapsed']:.3g} s"
 
 
 def _repeated(job: Callable[[], Outcome], repeats: int, enough: float) -> Iterator[Outcome]:
@@ -122,21 +119,28 @@ def _repeated(job: Callable[[], Outcome], repeats: int, enough: float) -> Iterat
             return
 
 
-def _record(outcome: Outcome, repeat: int, optimum: float, gap: float) -> dict[str, Any]:
-    marks = [list(map(float, mark)) for mark in outcome.marks]
-    record = asdict(replace(outcome, marks=[])) | {"marks": marks}
-    return {"repeat": repeat, "optimum": float(optimum), "optimum_gap": gap, **record}
+def _record(
+    problem: str, solver: str, seed: int, repeat: int, outcome: Outcome, task: Task | None
+) -> dict[str, Any]:
+    return {
+        "problem": problem,
+        "solver": solver,
+        "seed": seed,
+        "repeat": repeat,
+        "optimum": float(task.optimum[-1]) if task else math.nan,
+        "optimum_gap": task.gap if task else math.inf,
+        **vars(outcome),
+        "marks": [list(map(float, mark)) for mark in outcome.marks],
+    }
 
 
-def _tasks(sources: dict[str, Any], seeds: list[int]) -> Iterator[tuple[str, Task, list[int]]]:
-    """Each task with its seeds. Generated data is held for one seed at a time."""
+def _tasks(sources: dict[str, Any], seeds: list[int]) -> Iterator[tuple[str, Any, list[int]]]:
+    """What makes each task, with its seeds. Generated data is held for one seed at a time."""
     for name, source in sources.items():
         if isinstance(source, Task):
-            yield name, source, seeds
+            yield name, lambda task=source: task, seeds
         else:
-            for seed in seeds:
-                made = source(seed=seed)
-                yield name, made if isinstance(made, Task) else Task(made), [seed]
+            yield from ((name, partial(source, seed=seed), [seed]) for seed in seeds)
 
 
 def _everyone() -> list[str]:

@@ -63,6 +63,7 @@ def _style(i: int) -> dict[str, Any]:
 
 def _finished(ax: Any, title: str, drawn: dict[str, Any]) -> Any:
     ax.set_title(line(title), parse_math=False)
+    ax.tick_params(axis="y", which="minor", left=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25, linewidth=0.5)
     if drawn:

@@ -9,10 +9,11 @@ from typing import Any
 Cells = list[list[str]]
 
 
-def duration(seconds: float) -> str:
-    """Three digits and a unit."""
-    value, unit = (1e3 * seconds, "ms") if seconds < 0.9995 else (seconds, "s")
-    return f"{float(f'{value:.3g}'):g} {unit}" if math.isfinite(value) else "never"
+def duration(seconds: float, *spread: float) -> str:
+    """Three digits and a unit, with any spread in that unit too."""
+    scale, unit = (1e3, "ms") if seconds < 0.9995 else (1.0, "s")
+    value, *ends = (f"{float(f'{scale * s:.3g}'):g}" for s in (seconds, *spread))
+    return f"{value} {unit}" + f" ({'-'.join(ends)})" * bool(ends)
 
 
 def cells(summary: Any, accuracies: Sequence[float]) -> Cells:
@@ -35,8 +36,7 @@ def cells(summary: Any, accuracies: Sequence[float]) -> Cells:
 def _time(row: Any) -> str:
     if math.isinf(row.median):
         return "-"
-    spread = f" ({duration(row.lower_quartile)} to {duration(row.upper_quartile)})"
-    return duration(row.median) + spread * (row.runs > 1)
+    return duration(row.median, *(row.lower_quartile, row.upper_quartile) * (row.runs > 1))
 
 
 def line(text: str) -> str:

@@ -133,7 +133,7 @@ def test_medians_count_failures_as_slow(problem, clock):
     study = pf.compare([problem], [solver], seeds=range(5), accuracies=[1e-4])
     row = study.summary().iloc[0]
     assert (row["median"], row.lower_quartile, row.upper_quartile, row.reached) == (3, 2, 4, 4)
-    assert "3 s (2 s to 4 s)" in str(study) and "timeout in 1 of 5 runs" in str(study)
+    assert "3 s (2-4)" in str(study) and "timeout in 1 of 5 runs" in str(study)
 
 
 def test_failures_get_rows_and_the_study_goes_on(problem, clock):
@@ -227,6 +227,11 @@ def test_seeds_reach_the_solver_and_the_generator():
     ).to_frame()
     assert list(frame.seed) == [3, 4] and frame.optimum.nunique() == 2
     assert set(draws) == {np.random.default_rng(seed).random() for seed in (3, 4)}
+
+
+def test_a_generator_that_fails_costs_only_its_own_rows(problem):
+    frame = pf.compare({"bad": lambda seed: 1 / 0, "good": problem}, "auto").to_frame()
+    assert list(frame.status) == ["error", "ok"] and "ZeroDivisionError" in frame.message[0]
 
 
 def test_files(problem, tmp_path):

@@ -29,7 +29,7 @@ from validation.speed.peers import Proxfit, forked
 from validation.speed.races import ACCURACY, LOSSES
 
 Row = dict[str, Any]
-#: Seconds that a peer gets for one hard case. None has more than a few thousand rows.
+#: Seconds that a peer gets for one hard case.
 HARD_LIMIT = 2.0
 
 
