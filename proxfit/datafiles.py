@@ -71,13 +71,17 @@ def read_problem(
         problem = Problem(X, y, chosen, penalty, arrays.get("sample_weight"), arrays.get("offset"))
     except (ValueError, *_DAMAGE) as error:
         raise ValueError(f"cannot use {path}: {error}") from None
-    return problem.with_penalty(_default_penalty(problem)) if penalty is None else problem
+    return problem.with_penalty(default_penalty(problem)) if penalty is None else problem
 
 
-def _default_penalty(problem: Problem) -> ElasticNet:
+def default_penalty(problem: Problem, l1_ratio: float = 0.5) -> ElasticNet:
+    """The elastic net with a hundredth of the `alpha` that zeroes every coefficient.
+
+    No `alpha` does that for ridge, which takes the lasso's.
+    """
     pull = -problem.gradient_at(problem.start())[..., :-1]
-    largest = ElasticNet(1.0, 0.5).alpha_max(pull) or 1.0
-    return ElasticNet(float(f"{largest / 100:.3g}"), 0.5)
+    largest = ElasticNet(1.0, l1_ratio or 1.0).alpha_max(pull) or 1.0
+    return ElasticNet(float(f"{largest / 100:.3g}"), l1_ratio)
 
 
 def _read_npz(path: Path) -> dict[str, Any]:

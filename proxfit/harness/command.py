@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from proxfit.backends.catalogue import BACKENDS
-from proxfit.datafiles import read_problem
+from proxfit.datafiles import default_penalty, read_problem
 from proxfit.harness.catalogue import PENALTIES, PROBLEMS
 from proxfit.harness.entry import validate
 from proxfit.losses import LOSSES
@@ -74,9 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _own_problem(arguments: argparse.Namespace) -> Problem:
     ratio = 0.5 if arguments.l1_ratio is None else arguments.l1_ratio
-    penalty = ElasticNet(1.0 if arguments.alpha is None else arguments.alpha, ratio)
+    if arguments.alpha is not None:
+        return read_problem(arguments.data, arguments.loss, ElasticNet(arguments.alpha, ratio))
     problem = read_problem(arguments.data, arguments.loss)
-    if arguments.alpha is None:
-        # The same weight on the L1 norm as the default has, or for ridge the same alpha.
-        penalty = penalty.times(problem.given_penalty.alpha * 0.5 / (ratio or 0.5))
-    return problem.with_penalty(penalty)
+    return problem.with_penalty(default_penalty(problem, ratio))

@@ -68,7 +68,9 @@ class ProblemChecks:
         """A random point whose scores differ from the answer's by about `distance` errors."""
         problem = self.problem
         x = problem.pack(*answer)
-        move = self.rng.standard_normal(x.shape) / problem.spread / math.sqrt(x.shape[-1])
+        # A column that barely varies would get a coefficient whose intercept cannot be stored.
+        spread = np.maximum(problem.spread, 1e-6 * np.abs(np.append(problem.centre, 0.0)))
+        move = self.rng.standard_normal(x.shape) / spread / math.sqrt(x.shape[-1])
         move[..., -1] *= problem.fit_intercept
         return Answer.of(*problem.unpack(x + distance * self.unit * move))
 

@@ -16,6 +16,8 @@ from proxfit.solvers.base import Function
 
 #: The budgets of the solvers that do not promise `tol`.
 EPOCHS, ITERATIONS = 30, 100
+#: The share of the first excess at which a plain stochastic method may hover.
+HOVER = 0.2
 
 
 class Watched(Function):
@@ -81,8 +83,8 @@ def check_solver(
     elif oracle.case.convex:
         if kind == "progress" and not result.converged and result.n_iter < EPOCHS:
             record.check("it runs", 0.0, lambda: _converged(result))
-        # On data of unknown conditioning, no more can be promised than not to go up.
-        limit = 1.0 if oracle.case.own or kind == "rate" else 0.2
+        # On data of unknown conditioning no progress is promised, only not to go up.
+        limit = 1.0 if kind == "rate" else HOVER + oracle.case.own
         start = max(oracle.excess(oracle.start), 0.05)
         hint = f"It made too little progress in {result.n_iter} iterations."
         record.check(
