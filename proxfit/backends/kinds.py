@@ -46,6 +46,8 @@ def as_design(X: Any) -> Design:
         raise ValueError("this needs X in memory, not a Dask array; pass X.compute()")
     if is_foreign(X):
         return _on_device(X.detach() if library(X) == "torch" else X)
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked entries, which are missing values; fill them in first")
     if not sp.issparse(X):
         X = np.asarray(X)
     check_shape(X.shape)

@@ -23,7 +23,21 @@ def as_array(value: Any) -> Any:
     """A Dask frame or series as a Dask array; anything else as it is."""
     if not hasattr(value, "to_dask_array"):
         return value
-    return value.map_partitions(methodcaller("to_numpy"))  # `to_dask_array` warns on text labels
+    if value.ndim == 1:  # `to_dask_array` would warn on text labels
+        return value.map_partitions(methodcaller("to_numpy"))
+    for name, dtype in value.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise ValueError(
+                f"column {name!r} is not numeric (its type is {dtype}); encode it or drop it"
+            )
+    return value.map_partitions(_numbers)
+
+
+def _numbers(frame: Any) -> Array:
+    values = frame.to_numpy(np.float64, na_value=np.nan)
+    if len(bad := frame.columns[~np.isfinite(values).all(axis=0)]):
+        raise ValueError(f"column {bad[0]!r} contains a missing value (NaN) or infinity")
+    return values
 
 
 def measured(arrays: Sequence[Any]) -> list[Any]:

@@ -96,6 +96,7 @@ def test_bad_input_is_named():
     X, y, *_ = make()
     lazy, holed = da.from_array(X, (40, 6)), X.copy()
     holed[85, 4] = np.nan
+    frame = dd.from_pandas(pd.DataFrame({"a": y > 0, "b": pd.array([*y[1:], None])}), 2)
     for message, arguments in {
         "y must have one entry for each of the 90 rows of X": (unknown(lazy), y[1:]),
         "y must have one entry": (lazy, None),
@@ -104,6 +105,9 @@ def test_bad_input_is_named():
         "sample_weight is zero for every row": (lazy, y, "squared", None, da.zeros(90)),
         "y contains NaN": (lazy, da.from_array(holed[:, 4], 7)),
         "X contains NaN .* in column 4": (da.from_array(holed, 40), y),
+        "column 'b' contains a missing value": (frame, y),
+        "column 'c' is not numeric": (frame.assign(c="text"), y),
+        "X has masked entries": (da.ma.masked_greater(lazy, 3), y),
         "X must be a matrix": (lazy[:, 0], y),
         "at least one row": (unknown(lazy[:0]), y[:0]),
         "a sum over rows": (lazy, y, Coupled()),

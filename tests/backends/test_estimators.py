@@ -2,15 +2,18 @@
 
 import pickle
 
+import array_api_strict
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import DataConversionWarning
 
 import proxfit as pf
 from proxfit.arrays import library, to_host
+from proxfit.backends.catalogue import BACKENDS
 from proxfit.pruning import ProxPruningClassifier
 from tests.backends.helpers import backends, make, other_backends
 
@@ -87,6 +90,19 @@ def test_pruning(backend, batch_size):
     moved = backend.vector(proba)
     for ours, theirs in zip(pruner.prune_(moved, y), pruner.prune_(proba, y), strict=True):
         same(ours, theirs, moved)
+
+
+def test_bad_input_is_named():
+    X, y, weight, _ = make()
+    strict = BACKENDS["array-api-strict"]
+    with pytest.raises(ValueError, match="X must be a matrix"):
+        pf.ElasticNetRegressor().fit(da.from_array(X[:, 0]), y)
+    with pytest.raises(ValueError, match="but sample_weight is on cpu"):
+        model = pf.ElasticNetClassifier(class_weight="balanced")
+        model.fit(strict.matrix(X), strict.vector(y), array_api_strict.asarray(weight))
+    with pytest.warns(DataConversionWarning):
+        column = pf.ElasticNetClassifier().fit(strict.matrix(X), strict.vector(y[:, None]))
+    assert np.array_equal(column.predict(X), pf.ElasticNetClassifier().fit(X, y).predict(X))
 
 
 def test_dask_predictions_are_lazy_and_no_rows_come_back():
