@@ -13,12 +13,17 @@ def kernel(function: F) -> F:
 
     Numba's cache does not notice edits in other files, so a kernel calls only its own file's.
     """
-    options: dict[str, Any] = {
-        "nogil": True,
-        "error_model": "numpy",
-        # Enough to vectorise sums; the other fast-math flags assume away NaN and infinity.
-        "fastmath": {"reassoc", "contract"},
-    }
+    # Enough to vectorise sums; the other fast-math flags assume away NaN and infinity.
+    return _compiled(function, {"reassoc", "contract"})
+
+
+def exact_kernel(function: F) -> F:
+    """A `kernel` whose sums are taken in the order written."""
+    return _compiled(function, {"contract"})
+
+
+def _compiled(function: F, flags: set[str]) -> F:
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": flags}
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder is writable, so each process compiles for itself

@@ -48,6 +48,19 @@ def scores(block: Block, loss: Loss, x: Floats) -> Scores:
     return known
 
 
+def hand_over(
+    source: list[Block], loss: Loss, x: Floats, target: list[Block], same: Floats
+) -> None:
+    """Give the scores at `x` to other blocks of the same rows, on which `same` has those scores."""
+    known = [scores(block, loss, x) for block in source]
+    parts = zip(*((at.z, at.value, at.gradient) for at in known), strict=True)
+    arrays, start = [namespace(part[0]).concat(part) for part in parts], 0
+    for block in target:
+        stop = start + block.design.shape[0]
+        block.memo[0] = Scores(same, *(array[start:stop, ...] for array in arrays))
+        start = stop
+
+
 def weighted(weight: Array, rows: Array) -> Array:
     """Each row times its weight."""
     return (weight if rows.ndim == 1 else weight[:, None]) * rows

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from proxfit import checks, inputs, passes, survey
 from proxfit.arrays import EPS, Array, Floats, Index, to_host
-from proxfit.backends import Block, Local, load
+from proxfit.backends import Block, Design, Local, load
 from proxfit.losses import Loss, as_loss
 from proxfit.penalties import as_penalty
 from proxfit.threads import threads
@@ -34,8 +34,8 @@ class Point:
     #: The rounding errors of a score and of `loss`.
     blur: float
     noise: float
-    #: The Hessian among some entries, if it was asked for in the same pass.
-    gram: Floats | None = None
+    #: Some entries and the Hessian among them, if it was asked for in the same pass.
+    gram: tuple[Index, Floats] | None = None
 
     @property
     def w(self) -> Floats:
@@ -116,15 +116,18 @@ class Problem:
 
     def _centre(self) -> None:
         self.centre, self.sd = np.zeros(self.rows.width), None
+        x = np.append(self.centre, self._null) if self.facts.classes is None else None
         if self.fit_intercept or self.standardize:
-            mean, square, far = survey.centring(self.rows, self.facts.pivot)
+            mean, square, far, gradient = survey.centring(self.rows, self.facts.pivot, self.loss, x)
             self.sd = np.sqrt(square) if self.standardize else None
             if self.fit_intercept:
                 self.centre, self.rows = mean, self.rows.map(survey.centred, mean, far)
             else:
-                square = square + mean**2
+                square, gradient = square + mean**2, []
         else:
-            _, square = survey.moments(self.rows)
+            _, square, *gradient = survey.moments(self.rows, self.loss, x)
+        #: The gradient at the intercept-only start, if it came free. It only guides a first guess.
+        self.hint = self.join(*gradient) if gradient else None
         #: The root mean square of each centred column, then the intercept's; 1 in place of 0.
         self.spread = np.append(np.sqrt(square), 1.0)
         self.spread[self.spread == 0] = 1.0
@@ -257,7 +260,8 @@ class Problem:
         noise += blur * (pull + min(self.loss.smoothness, room) * blur)
         lever = np.append(lever, room) if coef.ndim == 1 else np.array([room])
         gradient = self.join(coef, intercept)
-        return Point(x, float(loss), gradient, lever, pull, blur, noise, *matrix)
+        hessian = (gram[0], matrix[0]) if gram else None
+        return Point(x, float(loss), gradient, lever, pull, blur, noise, hessian)
 
     def gradient_at(self, x: Floats) -> Floats:
         """The loss's gradient alone."""
@@ -311,17 +315,18 @@ class Problem:
         block = replace(block, weight=block.design.asarray(weight / (weight.sum() or 1.0)))
         return self._on(Local(block))
 
-    def take_columns(self, index: Index, penalty: Any) -> Self:
-        """The problem on some columns, in the same coordinates, under a penalty for them."""
+    def on_columns(self, index: Index, design: Design) -> Self:
+        """The problem on the columns `index`, which `design` holds. The caller sets its penalty."""
         assert isinstance(self.rows, Local)
-        other = self._on(self.rows.take_columns(index))
+        other = self._on(self.rows.map(lambda block: replace(block, design=design)))
         other.coef_shape = (*self.coef_shape[:-1], len(index))
         other.centre, other.spread = self.centre[index], np.append(self.spread[index], 1.0)
-        other.sd, other.penalty = None, penalty
+        other.sd = None
         return other
 
     def _on(self, rows: Local) -> Self:
         other, design = copy.copy(self), rows.whole.design
+        other.hint = None
         other.rows, other._share = rows, self._share * design.size / max(self.facts.size, 1)
         other.facts = replace(self.facts, count=design.shape[0], size=design.size)
         return other

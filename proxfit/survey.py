@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from proxfit import passes
 from proxfit.arrays import Array, Floats, Mask, to_host
 from proxfit.backends import Block, Rows
 from proxfit.losses import Loss
@@ -112,33 +113,44 @@ def centred(block: Block, centre: Floats, far: Mask) -> Block:
     return replace(block, design=block.design.centred(centre, far))
 
 
-def _moments(block: Block) -> tuple[Array, Array]:
-    return block.design.moments(block.weight)
+def _moments(block: Block, loss: Loss, x: Floats | None) -> tuple[Array, ...]:
+    if x is None:
+        return block.design.moments(block.weight)
+    slope = loss.gradient(passes.linear(block, x), block.y)
+    sums = block.design.moments_and_rmatvec(block.weight, block.weight * slope)
+    return (*sums, block.weight @ slope)
 
 
-def moments(rows: Rows) -> tuple[Floats, ...]:
-    """The mean and mean square of each column, which also show whether X is finite."""
-    first, second = rows.sum(_moments)
+def moments(rows: Rows, loss: Loss, x: Floats | None = None) -> tuple[Floats, ...]:
+    """The mean and mean square of each column, which also show whether X is finite.
+
+    With `x`, the two parts of the loss's gradient there follow, from the same read of X.
+    """
+    first, second, *gradient = rows.sum(_moments, loss, x)
     if not np.isfinite(second).all():
         column = int(np.argmin(np.isfinite(second)))
         raise ValueError(
             f"X contains NaN or infinity, or a value too large to square, in column {column}"
         )
-    return first, second
+    return first, second, *gradient
 
 
-def centring(rows: Rows, pivot: Floats) -> tuple[Floats, Floats, Mask]:
-    """Each column's mean and variance, and whether the mean dwarfs the spread.
+def centring(
+    rows: Rows, pivot: Floats, loss: Loss, x: Floats | None
+) -> tuple[Floats, Floats, Mask, list[Floats]]:
+    """Each column's mean and variance, whether the mean dwarfs the spread, and the gradient.
 
     Moments are taken about a guess at the mean. That is exact unless the guess is far off, and
     then they are taken again about the mean just found.
     """
     centre, far = pivot, np.zeros(len(pivot), dtype=bool)
     for _ in range(4):
-        first, second = moments(rows.map(centred, centre, far))
+        first, second, *gradient = moments(rows.map(centred, centre, far), loss, x)
         centre, variance = centre + first, np.maximum(second - first**2, 0.0)
         lost = first**2 > 100 * variance
         if not lost.any():
             break
         far = far | lost
-    return centre, variance, far
+    if gradient:
+        gradient[0] = gradient[0] - first * gradient[1]
+    return centre, variance, far, gradient

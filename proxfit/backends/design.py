@@ -15,10 +15,10 @@ BLOCK = 2**20
 
 
 class Compressed(NamedTuple):
-    """Columns in CSC form on the host. The design is these minus `centre`."""
+    """Columns in CSC form on the host, or full ones if `indices` is None, less `centre`."""
 
     data: Floats
-    indices: NDArray[Any]
+    indices: NDArray[Any] | None
     indptr: NDArray[Any]
     centre: Floats
 
@@ -37,6 +37,8 @@ class Design(ABC):
     outputs: int | None = None
     #: Whether `take_columns(...).compressed()` serves coordinate descent.
     descends = False
+    #: Whether it always should: a Gram matrix would fill in the zeros.
+    prefers_columns = False
     #: Where the arrays live, unless they are NumPy's.
     device: Device | None = None
 
@@ -60,6 +62,10 @@ class Design(ABC):
     def moments(self, d: Array) -> tuple[Array, Array]:
         """Each column's sum, and sum of squares, under the row weights `d`."""
 
+    def moments_and_rmatvec(self, d: Array, r: Array) -> tuple[Array, Array, Array]:
+        """`moments(d)` and `rmatvec(r)` for two vectors, in one read where the design can."""
+        return (*self.moments(d), self.rmatvec(r))
+
     @abstractmethod
     def columns(self, index: Index) -> Iterator[tuple[slice, Array]]:
         """The chosen columns as new dense arrays, a few rows at a time. Column p is all ones."""
@@ -75,6 +81,10 @@ class Design(ABC):
     @abstractmethod
     def take_columns(self, index: Index) -> "Design":
         """A design of the chosen columns, which are distinct and in order."""
+
+    def retake_columns(self, index: Index, earlier: Index, taken: "Design") -> "Design":
+        """`take_columns(index)`, given that `take_columns(earlier)` gave `taken`."""
+        return self.take_columns(index)
 
     @abstractmethod
     def centred(self, centre: Floats, far: Mask) -> Self:

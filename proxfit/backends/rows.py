@@ -7,7 +7,7 @@ of one array or live on other machines is known here only.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -107,12 +107,17 @@ class Local(Rows):
         self.width = whole.design.shape[1]
         self._blocks: list[Block] | None = None
 
-    def sum(self, function: Callable[..., tuple[Array, ...]], *args: Any) -> tuple[Floats, ...]:
+    @property
+    def blocks(self) -> list[Block]:
+        """The blocks, in the order of their rows."""
         if self._blocks is None:
             self._blocks = self.whole.split() if self._split else [self.whole]
+        return self._blocks
+
+    def sum(self, function: Callable[..., tuple[Array, ...]], *args: Any) -> tuple[Floats, ...]:
         if self.whole.design.device is not None:  # its library uses the cores, or the card, itself
-            return total(function, args, self._blocks)
-        return reduce(add, threads.map(partial(total, function, args), self._blocks))
+            return total(function, args, self.blocks)
+        return reduce(add, threads.map(partial(total, function, args), self.blocks))
 
     def gather(self, function: Callable[..., T], *args: Any) -> list[T]:
         return [function(self.whole, *args)] if self.whole.design.shape[0] else []
@@ -122,10 +127,6 @@ class Local(Rows):
 
     def export(self, values: NDArray[Any]) -> Array:
         return self.whole.design.asarray(values)
-
-    def take_columns(self, index: Index) -> "Local":
-        """The same rows with only the chosen columns."""
-        return self.map(lambda block: replace(block, design=block.design.take_columns(index)))
 
 
 def total(

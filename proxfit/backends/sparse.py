@@ -1,20 +1,21 @@
 """SciPy sparse matrices, kept as CSR or CSC as they came, and centred implicitly."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from proxfit.arrays import Floats, Index, Mask, frozen
+from proxfit.backends import sparse_kernels as kernels
 from proxfit.backends.design import BLOCK, Compressed, Design, slices
-from proxfit.jit import kernel
+from proxfit.threads import threads
 
 
 class Sparse(Design):
     """Rows `start:stop` of a float64 CSR or CSC array without repeated entries, less `centre`."""
 
-    descends = True
+    descends = prefers_columns = True
 
     def __init__(
         self, X: Any, centre: Floats | None = None, start: int = 0, stop: int | None = None
@@ -35,10 +36,10 @@ class Sparse(Design):
         X = X.astype(np.float64, copy=False)  # first, so that repeated entries add up exactly
         X = sp.csc_array(X) if X.format == "csc" else sp.csr_array(X)
         design = cls(X)
-        fault = _fault(*design._arrays[1:], X.shape[1] if design._by_row else X.shape[0])
-        if fault == _OUT_OF_RANGE:
+        fault = kernels.fault(*design._arrays[1:], X.shape[1] if design._by_row else X.shape[0])
+        if fault == kernels.OUT_OF_RANGE:
             raise ValueError("X is not a valid sparse matrix: an index lies outside its shape")
-        if fault == _REPEATED:
+        if fault == kernels.REPEATED:
             X = X.copy()
             X.has_canonical_format = False
             X.sum_duplicates()
@@ -51,7 +52,7 @@ class Sparse(Design):
         w = np.array(w)
         z = np.full(self.shape[0], -(self.centre @ w))
         if w.any():
-            _products(*self._arrays, self._by_row, w, z)
+            kernels.products(*self._arrays, self._by_row, w, z)
         return z
 
     def rmatvec(self, r: Floats) -> Floats:
@@ -62,17 +63,33 @@ class Sparse(Design):
         return self.rmatvec_pair(r, r)[0]
 
     def rmatvec_pair(self, r: Floats, d: Floats) -> tuple[Floats, Floats]:
-        first, second = self._sums(r, d, 0.0)
+        first, second = self._sums(r, d, None)
         return first - r.sum() * self.centre, second - d.sum() * self.centre
 
     def moments(self, d: Floats) -> tuple[Floats, Floats]:
-        raw, squares = self._sums(d, d, 1.0)
-        first = raw - d.sum() * self.centre
-        return first, np.maximum(squares - self.centre * (raw + first), 0.0)
+        return self.moments_and_rmatvec(d, d)[:2]
 
-    def _sums(self, r: Floats, d: Floats, square: float) -> Floats:
-        out = np.zeros((self.shape[1], 2))
-        _sums(*self._arrays, self._by_row, r, d, square, out)
+    def moments_and_rmatvec(self, d: Floats, r: Floats) -> tuple[Floats, Floats, Floats]:
+        pull, raw, squares = self._sums(r, d, True)
+        first = raw - d.sum() * self.centre
+        second = np.maximum(squares - self.centre * (raw + first), 0.0)
+        return first, second, pull - r.sum() * self.centre
+
+    def _sums(self, r: Floats, d: Floats, squares: bool | None) -> Floats:
+        data, indices, indptr = self._arrays
+        out = np.zeros((self.shape[1], 3 if squares else 2))
+        if self._by_row:
+            kernels.sums(data, indices, indptr, True, r, d, squares, out)
+            return out.T
+
+        def some(run: Sequence[int]) -> None:
+            a, b = cuts[run[0]], cuts[run[-1] + 1]
+            kernels.sums(data, indices, indptr[a : b + 1], False, r, d, squares, out[a:b])
+
+        # Rows cannot be split, but runs of columns with equal numbers of values can.
+        count = 2 * (self.size // 2**18) or 1
+        cuts = [*np.searchsorted(indptr, np.arange(count) * self.size // count), self.shape[1]]
+        threads.map(some, range(count))
         return out.T
 
     def columns(self, index: Index) -> Iterator[tuple[slice, Floats]]:
@@ -98,8 +115,35 @@ class Sparse(Design):
         return Sparse(self.X[self.start + rows], self.centre)
 
     def take_columns(self, index: Index) -> "Sparse":
-        X = self._matrix()
-        return Sparse((X if len(index) == X.shape[1] else X[:, index]).tocsc(), self.centre[index])
+        if not self._by_row:
+            whole = len(index) == self.shape[1]
+            return Sparse(self.X if whole else self.X[:, index], self.centre[index])
+        # SciPy would pick the columns and then transpose them, on one thread, at thrice the cost.
+        place = np.full(self.shape[1], len(index), dtype=np.uint32)
+        place[index] = np.arange(len(index))
+        blocks = self.split()
+        counts = np.zeros((len(blocks), len(index) + 1), dtype=np.int64)
+
+        def count(run: Sequence[int]) -> None:
+            for b in run:
+                kernels.count(*blocks[b][1].compressed()[1:3], place, counts[b])
+
+        threads.map(count, range(len(blocks)))
+        indptr = np.append(0, np.cumsum(counts[:, :-1].sum(axis=0)))
+        cursors = indptr + np.cumsum(counts, axis=0) - counts
+        kind = self.X.indices.dtype
+        data, indices = np.empty(indptr[-1]), np.empty(indptr[-1], dtype=kind)
+
+        def fill(run: Sequence[int]) -> None:
+            for b in run:
+                rows, block = blocks[b]
+                kernels.transpose(
+                    *block.compressed()[:3], place, cursors[b], rows.start, data, indices
+                )
+
+        threads.map(fill, range(len(blocks)))
+        X = sp.csc_array((data, indices, indptr.astype(kind)), (self.shape[0], len(index)))
+        return Sparse(X, self.centre[index])
 
     def centred(self, centre: Floats, far: Mask) -> "Sparse":
         X, n = self._uncentred, self.X.shape[0]
@@ -127,65 +171,3 @@ class Sparse(Design):
 def _unsigned(index: Any) -> Any:
     """Unsigned indices spare the kernels a test for negative ones at every access."""
     return frozen(np.ascontiguousarray(index).view(f"u{index.itemsize}"))
-
-
-_REPEATED, _OUT_OF_RANGE = 1, 2
-
-
-@kernel
-def _fault(indices: Any, indptr: Any, width: int) -> int:
-    """Look for repeated and impossible entries. Unsorted ones do no harm."""
-    seen, fault = np.zeros(width, np.uint32), 0
-    for i in range(len(indptr) - 1):
-        if indptr[i + 1] > len(indices):
-            return _OUT_OF_RANGE
-        for k in range(indptr[i], indptr[i + 1]):
-            if indices[k] >= width:
-                return _OUT_OF_RANGE
-            if seen[indices[k]] == i + 1:
-                fault = _REPEATED
-            seen[indices[k]] = i + 1
-    return fault
-
-
-@kernel
-def _products(data: Floats, indices: Any, indptr: Any, by_row: bool, w: Floats, z: Floats) -> None:
-    for i in range(len(indptr) - 1):
-        if by_row:
-            total = 0.0
-            for k in range(indptr[i], indptr[i + 1]):
-                total += data[k] * w[indices[k]]
-            z[i] += total
-        elif w[i] != 0:
-            wi = w[i]
-            for k in range(indptr[i], indptr[i + 1]):
-                z[indices[k]] += data[k] * wi
-
-
-@kernel
-def _sums(
-    data: Floats,
-    indices: Any,
-    indptr: Any,
-    by_row: bool,
-    r: Floats,
-    d: Floats,
-    square: float,
-    out: Floats,
-) -> None:
-    """`X^T r` and `X^T d` side by side, the latter with X squared if `square` is 1 and not 0."""
-    plain = 1.0 - square
-    for i in range(len(indptr) - 1):
-        if by_row:
-            ri, di = r[i], d[i]
-            for k in range(indptr[i], indptr[i + 1]):
-                x, j = data[k], indices[k]
-                out[j, 0] += ri * x
-                out[j, 1] += di * x * (square * x + plain)
-        else:
-            a, b = 0.0, 0.0
-            for k in range(indptr[i], indptr[i + 1]):
-                x, j = data[k], indices[k]
-                a += r[j] * x
-                b += d[j] * x * (square * x + plain)
-            out[i, 0], out[i, 1] = a, b

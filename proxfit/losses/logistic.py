@@ -3,6 +3,7 @@
 import numpy as np
 
 from proxfit.arrays import EPS, Array, Floats, namespace
+from proxfit.elementary import exp, log1p
 from proxfit.losses.base import Loss, xlogx
 
 
@@ -16,23 +17,21 @@ class Logistic(Loss):
     smoothness = 0.25
 
     def value(self, z: Array, y: Array) -> Array:
-        xp = namespace(z)
-        size = xp.abs(z)
-        return xp.log1p(xp.exp(-size)) + ((0.5 - y) * z + 0.5 * size)
+        size = abs(z)
+        return log1p(exp(-size)) + ((0.5 - y) * z + 0.5 * size)
 
     def gradient(self, z: Array, y: Array) -> Array:
-        sign = 1 - 2 * y
-        return sign / (1 + namespace(z).exp(-sign * z))
+        sign = 2 * y - 1
+        return sign / (-1 - exp(sign * z))
 
     def curvature(self, z: Array, y: Array) -> Array:
-        xp = namespace(z)
-        odds = xp.exp(-xp.abs(z))
+        odds = exp(-abs(z))
         return odds / (1 + odds) ** 2
 
     def conjugate(self, theta: Array, y: Array) -> Array:
         xp = namespace(theta)
         wrong = (1 - 2 * y) * theta  # the probability of the other class
-        inside = xlogx(wrong) + (1 - wrong) * xp.log1p(wrong * (EPS / 2 - 1))
+        inside = xlogx(wrong) + (1 - wrong) * log1p(wrong * (EPS / 2 - 1))
         return xp.where(wrong > 1, xp.inf, inside)
 
     def room(self, z: Array, y: Array, gradient: Array) -> Array:

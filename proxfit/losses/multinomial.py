@@ -3,6 +3,7 @@
 import numpy as np
 
 from proxfit.arrays import EPS, Array, Floats, clip, namespace
+from proxfit.elementary import exp
 from proxfit.losses.base import Loss, one_hot, xlogx
 
 
@@ -20,7 +21,7 @@ class Multinomial(Loss):
         xp, true = namespace(z), one_hot(y, z)
         top = xp.max(z, axis=1)
         lead = top - xp.sum(xp.where(true, z, 0.0), axis=1)
-        others = xp.sum(xp.where(true, 0.0, xp.exp(z - top[:, None])), axis=1)
+        others = xp.sum(xp.where(true, 0.0, exp(z - top[:, None])), axis=1)
         return lead + xp.log1p(others + xp.expm1(-lead))
 
     def gradient(self, z: Array, y: Array) -> Array:
@@ -56,5 +57,5 @@ class Multinomial(Loss):
 def softmax(z: Array) -> Array:
     """Each row of scores as probabilities."""
     xp = namespace(z)
-    odds = xp.exp(z - xp.max(z, axis=1, keepdims=True))
+    odds = exp(z - xp.max(z, axis=1, keepdims=True))
     return odds / xp.sum(odds, axis=1, keepdims=True)

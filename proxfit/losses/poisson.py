@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from proxfit.arrays import Array, Floats, namespace
+from proxfit.arrays import Array, Floats
+from proxfit.elementary import exp
 from proxfit.losses.base import Loss, xlogx
 
 
@@ -10,13 +11,13 @@ class Poisson(Loss):
     """The Poisson likelihood of counts or rates, with a log link."""
 
     def value(self, z: Array, y: Array) -> Array:
-        return namespace(z).exp(z) - y * z
+        return exp(z) - y * z
 
     def gradient(self, z: Array, y: Array) -> Array:
-        return namespace(z).exp(z) - y
+        return exp(z) - y
 
     def curvature(self, z: Array, y: Array) -> Array:
-        return namespace(z).exp(z)
+        return exp(z)
 
     def conjugate(self, theta: Array, y: Array) -> Array:
         return xlogx(theta + y) - (theta + y)

@@ -89,6 +89,8 @@ class ElasticNet(Penalty):
         xp = namespace(w)
         if self.bounded and xp.any((w < lower) | (w > upper)):
             return math.inf
+        if isinstance(l1, float):
+            return float(l1 * np.abs(w).sum() + 0.5 * l2 * np.vdot(w, w))
         size = xp.abs(w)
         return float(xp.sum(size * (l1 + 0.5 * l2 * size)))
 
@@ -103,10 +105,11 @@ class ElasticNet(Penalty):
 
     def conjugate(self, v: Floats) -> float:
         l1, l2, lower, upper = self.terms
-        excess = np.maximum(np.abs(v) - l1, 0.0)
+        excess = np.abs(v) - l1
         with np.errstate(all="ignore"):
             if not self.bounded:
-                return float(np.where(excess > 0, excess * excess / (2 * l2), 0.0).sum())
+                over = ~(excess <= 0)
+                return float((excess[over] ** 2 / (2 * _at(l2, over))).sum())
             w = np.clip(np.where(excess > 0, np.sign(v) * excess / l2, 0.0), lower, upper)
             if np.isinf(w).any():
                 return math.inf
@@ -115,7 +118,9 @@ class ElasticNet(Penalty):
     @property
     def certifies(self) -> bool:
         l1, l2, lower, upper = self.terms
-        return bool(np.any(l1 + l2) or np.isfinite(lower).any() or np.isfinite(upper).any())
+        return bool(
+            np.count_nonzero(l1 + l2) or np.isfinite(lower).any() or np.isfinite(upper).any()
+        )
 
     def check(self, shape: tuple[int, ...]) -> None:
         named = {"penalty_factor (factor)": self.factor, "lower": self.lower, "upper": self.upper}
@@ -134,10 +139,12 @@ class ElasticNet(Penalty):
             over &= (l1 > 0) | (l2 == 0)
         if not over.any():
             return 1.0
-        return float(((l1 * over)[over] / size[over]).min()) * (1 - 4 * EPS)
+        return float((_at(l1, over) / size[over]).min()) * (1 - 4 * EPS)
 
     def unpenalised(self, shape: tuple[int, ...]) -> Mask | None:
         l1, l2, lower, upper = self.terms
+        if isinstance(l1, float) and l1 + l2 > 0:
+            return None
         free = (l1 + l2 == 0) & (upper - lower == math.inf)
         return np.broadcast_to(free, shape) if np.any(free) else None
 
@@ -196,6 +203,10 @@ def violation(terms: Terms, w: Floats, gradient: Floats) -> Floats:
     up = np.where(w < upper, np.where(w < 0, l1, -l1) - slope, -math.inf)
     down = np.where(w > lower, np.where(w > 0, l1, -l1) + slope, -math.inf)
     return np.maximum(up, down)
+
+
+def _at(term: Any, mask: Mask) -> Any:
+    return term if isinstance(term, float) else np.broadcast_to(term, mask.shape)[mask]
 
 
 def _setting(name: str, value: Any, *, finite: bool) -> Floats | None:

@@ -1,6 +1,7 @@
 """One proximal Newton step: choose a quadratic model, minimise it, and search along the result."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,10 +19,11 @@ LARGEST_GRAM = 2048
 class Stepper:
     """Takes Newton steps, and learns from each how good a Hessian the next one needs."""
 
-    def __init__(self, sample: Problem | None) -> None:
+    def __init__(self) -> None:
         #: Rows that stand in for all in the Hessian, until that stalls.
-        self.sample = sample
-        self.damping = 1e-6
+        self.sample: Problem | None = None
+        #: How much of a secant is added to each row's curvature; none until a step overshoots.
+        self.damping = 0.0
         self.gram: Gram | None = None
         self.keys: Index = np.empty(0, dtype=np.intp)
         #: Whether the Gram matrix is the Hessian at every point, and whether it is due for renewal.
@@ -43,9 +45,8 @@ class Stepper:
         while True:
             self.rough = False
             target = None
-            if not self._wants_gram(problem, point, len(index)):
-                local = isinstance(problem.rows, Local) and problem.rows.whole.design.descends
-                kind = Columns if local and point.x.ndim == 1 else Products
+            if not self._wants_gram(problem, point, len(index), keys is not index):
+                kind = Columns if _descends(problem, point, keys is not index) else Products
                 model = kind(problem, point.x, index, self.damping)
                 target, done = model.minimise(gradient, x, terms, 1e-3)
                 self.crawled = self.crawled or not done
@@ -59,31 +60,39 @@ class Stepper:
             if new is not None:
                 self._learn(problem, point, new, index, terms, length, renewed)
                 return new
-            if not self.rough:
+            if self.rough:
+                self.stale, self.sample = True, None if renewed else self.sample
+            elif self.damping or problem.loss.quadratic:
                 return None
-            self.stale, self.sample = True, None if renewed else self.sample
+            else:
+                self.damping, self.stale, point = 1e-4, True, replace(point, gram=None)
 
-    def _wants_gram(self, problem: Problem, point: Point, k: int) -> bool:
-        n, size = problem.facts.count, problem.facts.size
+    def _wants_gram(self, problem: Problem, point: Point, k: int, part: bool) -> bool:
+        n = problem.facts.count
         if k > LARGEST_GRAM:
             return False
-        if self.crawled or problem.rows.remote or n * k * k < 4e6:
+        if self.crawled or problem.rows.remote or n * k * k < 1e6:
             return True
-        if isinstance(problem.rows, Local) and problem.rows.whole.design.descends:
-            return n * k * k < (50 if point.x.ndim == 1 else 5000) * size * point.w[..., 0].size
-        return k <= max(3 * n, 256)
+        # What a Gram matrix costs, in products with these columns.
+        cost = n * k * k / (8 * max(problem.facts.size, 1) * point.w[..., 0].size)
+        if _descends(problem, point, part):
+            return cost < 12 or (
+                problem.loss.quadratic and 2 * problem.facts.size > n * k > k * k / 3
+            )
+        return k <= max(3 * n, 256) and cost < 600
 
     def _update_gram(self, problem: Problem, point: Point, index: Index, keys: Index) -> bool:
         """Make the Gram matrix fit the working set. Returns whether it is of this very point."""
         same = self.gram is not None and np.array_equal(keys, self.keys)
         cheap = problem.facts.count * len(index) ** 2 < 4e6 or len(index) < 24
-        if same and (self.constant or not (self.stale or cheap or point.gram is not None)):
+        given = point.gram is not None and point.gram[0] is index
+        if same and (self.constant or not (self.stale or cheap or given)):
             return self.constant
         if self.sample is not None and 8 * len(index) > self.sample.facts.count:
             self.sample = None
         source = self.sample or problem
-        if same and point.gram is not None:
-            self.gram = Gram(point.gram)
+        if point.gram is not None and given:
+            self.gram = Gram(point.gram[1].copy())
         elif self.constant and self.gram is not None:
             position = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
             known = self.keys[position] == keys
@@ -138,7 +147,7 @@ class Stepper:
     ) -> None:  # fmt: skip
         if length < 1:
             self.damping = min(max(self.damping, 1e-4) / length, 0.5)
-        else:
+        elif self.damping:
             self.damping = max(self.damping / 4, 1e-9)
         if self.gram is None or self.constant:
             return
@@ -155,3 +164,9 @@ class Stepper:
         if not self.stale or (self.sample is not None and length == 1 and after < 0.5 * before):
             self.stale = False
             self.gram.correct(xs[1] - xs[0], gs[1] - gs[0])
+
+
+def _descends(problem: Problem, point: Point, part: bool) -> bool:
+    """Whether coordinate descent can run on the columns, which must be a working set's copy."""
+    local = isinstance(problem.rows, Local) and problem.rows.whole.design.descends
+    return local and part and point.x.ndim == 1

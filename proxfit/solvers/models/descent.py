@@ -62,18 +62,21 @@ def on_columns(
     sweeps: int,
     accuracy: float,
 ) -> bool:
-    """Descend with `H = (X - mean)^T diag(weight) (X - mean)`, X being in CSC form."""
-    # Each row's weight beside its weighted move, so that an entry touches one cache line.
-    rows = np.zeros((len(weight), 2))
-    for i in range(len(weight)):
-        rows[i, 1] = weight[i]
-    first, moved, mass = 0.0, 0.0, np.sum(weight)
+    """Descend with `H = (X - mean)^T diag(weight) (X - mean)`, X being `Compressed`."""
+    rows = np.zeros(len(weight))  # each row's move times its weight
+    first, moved, mass, everything = 0.0, 0.0, np.sum(weight), True
     for sweep in range(sweeps):
         gain = 0.0
         for j in range(len(u)):
-            here = 0.0
-            for k in range(indptr[j], indptr[j + 1]):
-                here += data[k] * rows[indices[k], 0]
+            if u[j] == 0 and not everything:
+                continue
+            column, here = data[indptr[j] : indptr[j + 1]], 0.0
+            if indices is None:
+                for k in range(len(column)):
+                    here += column[k] * rows[k]
+            else:
+                for k in range(indptr[j], indptr[j + 1]):
+                    here += data[k] * rows[indices[k]]
             here += slope[j] - mean[j] * moved
             new = _best(u[j], here, diagonal[j], terms[0, j], terms[1, j], terms[2, j], terms[3, j])
             move = new - u[j]
@@ -81,10 +84,17 @@ def on_columns(
                 u[j] = new
                 gain += move * move * (diagonal[j] + terms[1, j])
                 moved += move * mean[j] * mass
-                for k in range(indptr[j], indptr[j + 1]):
-                    rows[indices[k], 0] += move * data[k] * rows[indices[k], 1]
+                if indices is None:
+                    for k in range(len(column)):
+                        rows[k] += move * column[k] * weight[k]
+                else:
+                    for k in range(indptr[j], indptr[j + 1]):
+                        rows[indices[k]] += move * data[k] * weight[indices[k]]
         if sweep == 0:
             first = gain
-        if gain <= accuracy * first:
+        settled = gain <= accuracy * first
+        if settled and everything:
             return True
+        # Zeros seldom wake, so most sweeps pass them by.
+        everything = gain <= 3 * accuracy * first or sweep % 4 == 0
     return False

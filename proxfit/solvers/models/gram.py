@@ -9,39 +9,61 @@ from proxfit.penalties.elastic_net import Terms
 from proxfit.solvers.models import active_set, descent
 
 
+class Factor:
+    """The Cholesky factor of `H + diag(l2)` on the first `size` entries of `face`, with room."""
+
+    def __init__(self, R: Floats, face: Index, l2: Floats, ridge: float) -> None:
+        self.size, self.l2, self.ridge = len(face), l2, ridge
+        self.R, self.face = np.empty((len(l2), len(l2))), np.empty(len(l2), dtype=np.intp)
+        self.R[: self.size, : self.size], self.face[: self.size] = R, face
+
+    @classmethod
+    def of(cls, H: Floats, face: Index, l2: Floats) -> "Factor | None":
+        """The factor with the least ridge that rounding allows, if there is one."""
+        size = len(face)
+        for ridge in (1e-13, 1e-11, 1e-8, 1e-4):
+            block = np.empty((size, size))
+            _copy(H, face, np.arange(size), block)
+            block.ravel()[:: size + 1] = (H.diagonal() + l2)[face] * (1 + ridge)
+            L, failed = dpotrf(block.T, lower=1, overwrite_a=1, clean=0) if size else (block, 0)
+            if not failed:
+                return cls(L.T, face, l2, ridge)
+        return None
+
+    def fits(self, face: Index, l2: Floats) -> bool:
+        """Whether this is the factor for that face and ridge."""
+        same = len(face) == self.size and (np.sort(self.face[: self.size]) == face).all()
+        return bool(same and (l2 == self.l2).all())
+
+
 class Gram:
     """Coordinate descent finds the support, and a direct solve on it finishes."""
 
     def __init__(self, matrix: Floats) -> None:
         self.matrix = np.require(matrix, np.float64, ["C", "W"])
+        self.factor: Factor | None = None
 
     def minimise(self, gradient: Floats, x: Floats, terms: Terms, *, exact: bool) -> Floats:
         """The minimiser; unless `exact`, a large model settles for a point near it."""
         H, k, table = self.matrix, len(x), np.array(terms)
-        u, slope = x.copy(), gradient.copy()
-        # These sweeps cost about as much as the factorisation that they may save.
-        done = descent.on_gram(H, slope, u, table, 4 + k // 16, 1e-4)
-        if done and not exact and k > 64 and terms.l1.any():
-            return u
-        diagonal = H.diagonal() + terms.l2
-        free = ((u != 0) | (terms.l1 == 0)) & (terms.lower < u) & (u < terms.upper)
-        members = np.flatnonzero(free & (diagonal > 0))
-        size, R, face = len(members), np.empty((k, k)), np.empty(k, dtype=np.intp)
-        face[:size] = members
-        for ridge in (1e-13, 1e-11, 1e-8, 1e-4):
-            block = np.empty((size, size))
-            _copy(H, members, np.arange(size), block)
-            block.ravel()[:: size + 1] = diagonal[members] * (1 + ridge)
-            factor, failed = (
-                dpotrf(block.T, lower=1, overwrite_a=1, clean=0) if size else (block, 0)
-            )
-            if not failed:
-                R[:size, :size] = factor.T
-                # The cap keeps one call to about a second, so that Ctrl-C is heard.
-                changes = min(20 * k + 100, 10**9 // k**2)
-                active_set.finish(H, slope, u, table, R, face, size, ridge, changes)
-                break
+        u, slope, factor = x.copy(), gradient.copy(), self.factor
+        # Along a lasso path the last factor still fits, and updating it beats starting over.
+        if not (exact and factor is not None and factor.fits(self._face(u, terms), terms.l2)):
+            # These sweeps cost about as much as the factorisation that they may save.
+            done = descent.on_gram(H, slope, u, table, 4 + k // 16, 1e-4)
+            if done and not exact and k > 64 and terms.l1.any():
+                return u
+            factor = self.factor = Factor.of(H, self._face(u, terms), terms.l2)
+        if factor is not None:
+            # The cap keeps one call to about a second, so that Ctrl-C is heard.
+            changes = min(20 * k + 100, 10**9 // k**2)
+            state = factor.R, factor.face, factor.size, factor.ridge
+            factor.size = active_set.finish(H, slope, u, table, *state, changes)
         return u
+
+    def _face(self, u: Floats, terms: Terms) -> Index:
+        free = ((u != 0) | (terms.l1 == 0)) & (terms.lower < u) & (u < terms.upper)
+        return np.flatnonzero(free & (self.matrix.diagonal() + terms.l2 > 0))
 
     def correct(self, move: Floats, change: Floats) -> None:
         """Make the matrix agree with a measured change of the gradient, by the BFGS formula."""
@@ -50,6 +72,7 @@ class Gram:
         if expected > 0 and 0.2 * expected < seen < 5 * expected:
             pair = np.array([change, guess])
             self.matrix += pair.T @ (pair / [[seen], [-expected]])
+            self.factor = None
 
     def extended(self, kept: Index, rows: Floats, order: Index) -> "Gram":
         """A matrix of the entries `kept` and then of new `rows`, which go to the places `order`."""
@@ -57,7 +80,14 @@ class Gram:
         _copy(self.matrix, kept, order[: len(kept)], matrix)
         rows = rows[:, np.argsort(order)]
         matrix[new], matrix[:, new] = rows, rows.T
-        return Gram(matrix)
+        gram, old = Gram(matrix), self.factor
+        if old is not None and not old.l2.any():
+            place = np.full(len(self.matrix), -1)
+            place[kept] = order[: len(kept)]
+            face, R = place[old.face[: old.size]], old.R[: old.size, : old.size]
+            if (face >= 0).all():
+                gram.factor = Factor(R, face, np.zeros(len(order)), old.ridge)
+        return gram
 
 
 @kernel

@@ -103,7 +103,7 @@ class Products:
 
 
 class Columns(Products):
-    """H through its sparse columns, on which coordinate descent finds the support far faster.
+    """H through its own columns, on which coordinate descent finds the support far faster.
 
     The working set must be every column of the problem.
     """
@@ -123,7 +123,7 @@ class Columns(Products):
             diagonal = np.maximum(diagonal - shift * self.sums, 1e-12 * diagonal)
         table = np.array([term[:p] for term in self.terms])
         arrays = (data, indices, indptr, weight, mean, diagonal, slope, self.u[:p], table)
-        done = descent.on_columns(*arrays, max(min(20, 10**8 // (len(data) + 1)), 2), accuracy)
+        done = descent.on_columns(*arrays, max(min(40, 10**8 // (len(data) + 1)), 2), accuracy)
         if problem.fit_intercept:
             self.u[p] -= self.slope[p] / mass + shift @ (self.u - start)[:p]
         if not done:

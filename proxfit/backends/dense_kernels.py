@@ -1,0 +1,123 @@
+"""Loops over a dense array, which centre and widen each value as they read it.
+
+`A` is X if `by_row`, and otherwise its transpose; either way it is in C order. Rows count from
+`start`. Where rows go four at a time, the last one is repeated to fill up.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from proxfit.arrays import Floats, Index
+from proxfit.jit import kernel
+
+
+@kernel
+def products(A: Any, by_row: bool, centre: Floats, start: int, w: Floats, z: Floats) -> None:
+    """`z = X w`, for a `z` of zeros."""
+    n, p = len(z), len(w)
+    used, count = np.empty(p, np.uint64), 0
+    for j in range(p):
+        if w[j] != 0:
+            used[count] = j
+            count += 1
+    if not by_row:
+        for k in range(count):
+            column, c, wj = A[used[k], start : start + n], centre[used[k]], w[used[k]]
+            for i in range(n):
+                z[i] += (column[i] - c) * wj
+        return
+    for i in range(0, n if count else 0, 4):
+        i1, i2, i3 = min(i + 1, n - 1), min(i + 2, n - 1), min(i + 3, n - 1)
+        x0, x1, x2, x3 = A[start + i], A[start + i1], A[start + i2], A[start + i3]
+        z0 = z1 = z2 = z3 = 0.0
+        if 16 * count < p:
+            for k in range(count):
+                at = used[k]
+                c, wj = centre[at], w[at]
+                z0 += (x0[at] - c) * wj
+                z1 += (x1[at] - c) * wj
+                z2 += (x2[at] - c) * wj
+                z3 += (x3[at] - c) * wj
+        else:
+            for j in range(p):
+                c, wj = centre[j], w[j]
+                z0 += (x0[j] - c) * wj
+                z1 += (x1[j] - c) * wj
+                z2 += (x2[j] - c) * wj
+                z3 += (x3[j] - c) * wj
+        z[i3], z[i2], z[i1], z[i] = z3, z2, z1, z0
+
+
+@kernel
+def sums(
+    A: Any,
+    by_row: bool,
+    centre: Floats,
+    start: int,
+    r: Floats,
+    d: Floats,
+    first: Floats,
+    second: Floats,
+    squares: Floats | None,
+) -> None:
+    """`X^T r`, `X^T d` and, if there is a place for it, `(X * X)^T d`, into arrays of zeros."""
+    n, p = len(r), len(centre)
+    if not by_row:
+        for j in range(p):
+            column, c, a, b, q = A[j, start : start + n], centre[j], 0.0, 0.0, 0.0
+            for i in range(n):
+                x = column[i] - c
+                a += r[i] * x
+                b += d[i] * x
+                if squares is not None:
+                    q += d[i] * x * x
+            first[j], second[j] = a, b
+            if squares is not None:
+                squares[j] = q
+        return
+    for i in range(0, n, 4):
+        i1, i2, i3 = min(i + 1, n - 1), min(i + 2, n - 1), min(i + 3, n - 1)
+        x0, x1, x2, x3 = A[start + i], A[start + i1], A[start + i2], A[start + i3]
+        r0, r1, r2, r3 = r[i], r[i1] * (i1 - i), r[i2] * (i2 - i1), r[i3] * (i3 - i2)
+        d0, d1, d2, d3 = d[i], d[i1] * (i1 - i), d[i2] * (i2 - i1), d[i3] * (i3 - i2)
+        for j in range(p):
+            c = centre[j]
+            v0, v1, v2, v3 = x0[j] - c, x1[j] - c, x2[j] - c, x3[j] - c
+            first[j] += r0 * v0 + r1 * v1 + r2 * v2 + r3 * v3
+            second[j] += d0 * v0 + d1 * v1 + d2 * v2 + d3 * v3
+            if squares is not None:
+                squares[j] += d0 * v0 * v0 + d1 * v1 * v1 + d2 * v2 * v2 + d3 * v3 * v3
+
+
+@kernel
+def gather(
+    A: Any,
+    by_row: bool,
+    centre: Floats,
+    start: int,
+    index: Index,
+    out: Floats,
+    places: Index,
+    low: int,
+    high: int,
+) -> None:
+    """`out[places, low:high]` gets those rows of the columns `index`. Column p is all ones."""
+    p = len(centre)
+    # A few rows at a time: enough to fill cache lines of `out`, few enough to stay in cache.
+    tile = 16 if by_row else max(high - low, 1)
+    for top in range(low, high, tile):
+        count = min(tile, high - top)
+        for k in range(len(index)):
+            j, target = index[k], out[places[k], top : top + count]
+            if j == p:
+                for i in range(count):
+                    target[i] = 1.0
+            elif by_row:
+                c = centre[j]
+                for i in range(count):
+                    target[i] = A[np.uint64(start + top + i), np.uint64(j)] - c
+            else:
+                column, c = A[j, start + top : start + top + count], centre[j]
+                for i in range(count):
+                    target[i] = column[i] - c

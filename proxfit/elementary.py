@@ -1,0 +1,64 @@
+"""`exp` and `log1p` for any array, vectorised for NumPy's.
+
+Without AVX-512 NumPy takes these one number at a time, and they are then most of the work of a
+logistic fit on narrow data. The kernels are within two roundings of the true values.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from proxfit.arrays import Array, Floats, namespace
+from proxfit.jit import exact_kernel
+
+# log(2) in two parts, of which the first times an exponent is exact.
+_HIGH = 0.693147180369123816490
+_LOW = 1.90821492927058770002e-10
+# A whole number added to this stands in its lowest bits.
+_MAGIC = 2.0**52
+_EXP = tuple(1 / math.factorial(k) for k in range(13, 0, -1))
+_ATANH = tuple(2 / k for k in range(21, 1, -2))
+
+
+@exact_kernel
+def _exp(x: Floats, out: Floats) -> None:
+    for i in range(len(x)):
+        n = np.floor(x[i] * (1 / math.log(2)) + 0.5)
+        r, series = x[i] - n * _HIGH - n * _LOW, 0.0
+        for term in _EXP:
+            series = (series + term) * r
+        half = np.int64(np.float64(n + (_MAGIC + 1022)).view(np.int64) << 52).view(np.float64)
+        value = (2 + 2 * series) * half
+        out[i] = 0.0 if x[i] < -708 else (math.inf if x[i] > 710 else value)
+
+
+@exact_kernel
+def _log1p(x: Floats, out: Floats) -> None:
+    for i in range(len(x)):
+        # 1 + x = 2^n m with m between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh(s).
+        u = 1 + x[i]
+        bits = np.float64(u).view(np.int64)
+        power = np.float64(u * math.sqrt(2)).view(np.int64) >> 52
+        m = np.int64(bits - ((power - 1023) << 52)).view(np.float64)
+        n = np.int64(power | 0x4330000000000000).view(np.float64) - (_MAGIC + 1023)
+        s, series = (m - 1) / (m + 1), 0.0
+        for term in _ATANH:
+            series = (series + term) * (s * s)
+        lost = (x[i] - (u - 1)) / u  # what rounding 1 + x dropped
+        value = n * _HIGH + ((m - 1) - (s * (m - 1 - series) - (n * _LOW + lost)))
+        out[i] = value if 0 < u < math.inf else (-math.inf if u == 0 else u if u > 0 else math.nan)
+
+
+def _either(name: str, loop: Callable[[Floats, Floats], None]) -> Callable[[Array], Array]:
+    def function(x: Array) -> Array:
+        if not (isinstance(x, np.ndarray) and x.dtype == np.float64):
+            return getattr(namespace(x), name)(x)
+        out = np.empty(x.shape)
+        loop(x.ravel(), out.ravel())
+        return out
+
+    return function
+
+
+exp, log1p = _either("exp", _exp), _either("log1p", _log1p)
