@@ -93,13 +93,16 @@ def stationarity(problem: Problem, point: Point) -> float:
     return largest / max(point.pull, largest) if largest > 0 else 0.0
 
 
-def duality_gap(problem: Problem, point: Point, effort: float = 0.0) -> float:
+def duality_gap(
+    problem: Problem, point: Point, effort: float = 0.0, enough: float = math.inf
+) -> float:
     """An upper bound on the objective at `point` less the optimum.
 
     The dual point is the rows' derivatives, corrected so that the intercept and the unpenalised
     coefficients feel no pull, and then shrunk into the domain of the penalty's conjugate. With
     `effort`, about that many passes are spent on correcting it on the support as well, which
-    makes the bound nearly exact close to the optimum.
+    makes the bound nearly exact close to the optimum. A bound that is sure to exceed `enough` is
+    not worked out, and a crude one is returned.
     """
     penalty, w = problem.penalty, point.w
     value = float(penalty.value(w))
@@ -114,7 +117,7 @@ def duality_gap(problem: Problem, point: Point, effort: float = 0.0) -> float:
         turned = _turned(problem, v)
         if len(turned) == 0:
             factor, slack = penalty_gap(problem, point, v, value)
-            if slack < gap:
+            if slack < min(gap, enough):
                 (rows,) = problem.rows.sum(_loss_gap, problem.loss, point.x, shift, factor)
                 gap = min(gap, point.loss + float(rows) + slack)  # a NaN leaves gap as it is
             break
@@ -124,7 +127,7 @@ def duality_gap(problem: Problem, point: Point, effort: float = 0.0) -> float:
             f"the duality gap is negative ({gap:.3g}): the conjugate of {problem.loss} or of "
             f"{problem.given_penalty} does not belong to its value"
         )
-    return max(gap, 0.0) * (1 + 1e-9) + point.noise + ROUNDING * abs(value)
+    return max(gap, 0.0) * (1 + 1e-9) + point.noise + problem.summing_error * abs(value)
 
 
 def penalty_gap(problem: Problem, point: Point, v: Floats, value: float) -> tuple[float, float]:
@@ -187,7 +190,7 @@ def _corrected(
     coefficients, or None if the intercept cannot be freed of its pull, and that shift.
     """
     v, wanted, p = -point.gradient, target.ravel()[index], problem.n_features
-    spread, error = problem.spread[index % (p + 1)], ROUNDING * (4 + problem.facts.count**0.5 / 8)
+    spread, error = problem.spread[index % (p + 1)], problem.summing_error + 3 * ROUNDING
     rounding = error * spread
     size, room = point.pull, float(point.lever[-1])
     shift: Floats | float = 0.0

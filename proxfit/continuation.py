@@ -72,6 +72,6 @@ def follow(
         point = null_point(problem)
     for alpha in alphas:
         here = problem.times(float(alpha))
-        run = replace(run, problem=here, x=point.x, point=point, warm=True)
+        run = replace(run, problem=here, x=point.x, point=point, warm=True, brief=True)
         result, point = drive(pick(solver, here), run, max_iter)
         yield result

@@ -142,6 +142,8 @@ def gram(
 ) -> tuple[Array]:
     """The Hessian at `x` among the entries `index`, from its row `first` on."""
     design, (a, u) = block.design, bend(block, loss, x, damping)
+    if a.ndim == 1 and (found := design.sparse_gram(index, block.weight * a, first)) is not None:
+        return (found,)
     xp = namespace(a)
     classes, columns = np.divmod(index, x.shape[-1])
     if u is not None and x.ndim == 2:  # within a class, cancel row by row and not after summing

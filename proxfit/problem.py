@@ -34,8 +34,9 @@ class Point:
     #: The rounding errors of a score and of `loss`.
     blur: float
     noise: float
-    #: Some entries and the Hessian among them, if it was asked for in the same pass.
-    gram: tuple[Index, Floats] | None = None
+    #: The Hessian among some entries, if it was asked for in the same pass.
+    gram: Floats | None = None
+    among: Index | None = None
 
     @property
     def w(self) -> Floats:
@@ -256,12 +257,17 @@ class Problem:
         pull, room = math.sqrt(square), float(rooms)
         size = float((np.abs(x) @ self.spread).max()) + self.facts.offset_size
         blur = ROUNDING * size
-        noise = ROUNDING * (abs(float(loss)) + self.facts.magnitude)
+        noise = self.summing_error * (abs(float(loss)) + self.facts.magnitude)
         noise += blur * (pull + min(self.loss.smoothness, room) * blur)
         lever = np.append(lever, room) if coef.ndim == 1 else np.array([room])
         gradient = self.join(coef, intercept)
-        hessian = (gram[0], matrix[0]) if gram else None
-        return Point(x, float(loss), gradient, lever, pull, blur, noise, hessian)
+        hessian = (matrix[0], gram[0]) if gram else (None, None)
+        return Point(x, float(loss), gradient, lever, pull, blur, noise, *hessian)
+
+    @property
+    def summing_error(self) -> float:
+        """The relative rounding error of a sum over the rows."""
+        return ROUNDING * (1 + math.sqrt(self.facts.count) / 8)
 
     def gradient_at(self, x: Floats) -> Floats:
         """The loss's gradient alone."""

@@ -103,6 +103,18 @@ class Sparse(Design):
             out[:, ones] = 1.0
             yield rows, out
 
+    def sparse_gram(self, index: Index, d: Floats, first: int) -> Floats | None:
+        if len(index) <= 64:
+            return None
+        stored = index < self.shape[1]  # the column of ones is an empty one less a centre of -1
+        A = self._matrix()[:, index * stored] @ sp.diags_array(stored * 1.0)
+        if 10 * A.nnz > A.shape[0] * A.shape[1]:  # BLAS on the filled columns is faster
+            return None
+        centre, sums = np.append(self.centre, -1.0)[index], d @ A
+        gram = (A[:, first:].T @ (A * d[:, None])).todense()
+        gram -= np.outer(sums[first:], centre) + np.outer(centre[first:], sums - d.sum() * centre)
+        return np.asarray(gram)
+
     def _matrix(self) -> Any:
         return self.X if self.shape == self.X.shape else self.X[self.start : self.stop]
 

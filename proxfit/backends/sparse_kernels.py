@@ -94,7 +94,7 @@ def transpose(
     values: Floats,
     rows: Any,
 ) -> None:
-    """Copy CSR rows, numbered from `first`, into CSC columns. The last place is for the unwanted."""
+    """Copy CSR rows, numbered from `first`, into CSC columns. The last place is not wanted."""
     unwanted = len(cursor) - 1
     wanted = np.empty(len(place) + 1, np.uint64)
     for i in range(len(indptr) - 1):

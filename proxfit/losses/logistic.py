@@ -17,7 +17,7 @@ class Logistic(Loss):
     smoothness = 0.25
 
     def value(self, z: Array, y: Array) -> Array:
-        size = abs(z)
+        size = namespace(z).abs(z)
         return log1p(exp(-size)) + ((0.5 - y) * z + 0.5 * size)
 
     def gradient(self, z: Array, y: Array) -> Array:
@@ -25,7 +25,7 @@ class Logistic(Loss):
         return sign / (-1 - exp(sign * z))
 
     def curvature(self, z: Array, y: Array) -> Array:
-        odds = exp(-abs(z))
+        odds = exp(-namespace(z).abs(z))
         return odds / (1 + odds) ** 2
 
     def conjugate(self, theta: Array, y: Array) -> Array:

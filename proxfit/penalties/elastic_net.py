@@ -170,6 +170,11 @@ class ElasticNet(Penalty):
 
     def standardized(self, sd: Floats) -> Penalty:
         if not self.plain:
+            if self.bounded:
+                raise ValueError(
+                    "standardize=True cannot keep the bounds of an ElasticNet subclass with its "
+                    "own value or prox in the user's units; scale the columns yourself"
+                )
             return super().standardized(sd)
         scaled = copy.copy(self)
         scaled.sd = sd  # the bounds stay in the user's units

@@ -33,6 +33,8 @@ class Run:
     seed: Any = None
     #: The start evaluated, if that is known.
     point: Point | None = None
+    #: Whether nobody will read the history, so that only the last gap has to be tight.
+    brief: bool = False
     #: Whatever a solver keeps from one point of a path to the next.
     memory: dict[str, Any] = field(default_factory=dict)
 

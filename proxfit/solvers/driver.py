@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from proxfit import certificate
 from proxfit.arrays import EPS, Array, to_host
-from proxfit.problem import ROUNDING, Point, Problem
+from proxfit.problem import Point, Problem
 from proxfit.result import Result
 from proxfit.solvers.base import Run, Solver
 from proxfit.threads import threads
@@ -37,10 +37,15 @@ class Judge:
         """The least proven gap of a point with this objective."""
         return max(self._gap + (objective - self._objective), 0.0)
 
-    def prove(self, point: Point, objective: float, effort: float = 0.0) -> None:
-        """Try for a better lower bound from this point."""
+    def prove(
+        self, point: Point, objective: float, effort: float = 0.0, brief: bool = False
+    ) -> None:
+        """Try for a better lower bound; if `brief`, only for one that would end the run."""
         if self.obstacle is None and math.isfinite(objective):
-            gap = certificate.duality_gap(self.problem, point, effort)
+            enough = max(self.tol, 1e-9) * abs(objective) + self.problem.facts.magnitude
+            gap = certificate.duality_gap(
+                self.problem, point, effort, enough if brief else math.inf
+            )
             if gap < self.gap(objective):
                 self._objective, self._gap = objective, gap
 
@@ -59,7 +64,7 @@ class Judge:
             gap = abs(height) if self.problem.loss.convex else math.inf
         # The floor is the rounding error of the null model's objective, or that of this one,
         # unless that is large only because the coefficients are wild.
-        noise = 4 * (point.noise + ROUNDING * abs(objective))
+        noise = 4 * (point.noise + self.problem.summing_error * abs(objective))
         if gap > max(noise, 1e-12 * self._top):  # not worth a pass to find out
             return False
         if self._null is None:
@@ -96,7 +101,7 @@ def drive(
             # A proof can cost more than an iteration, so long runs try one every 5% of the way.
             if n >= next_proof:
                 next_proof = n + 1 + n // 20
-                judge.prove(point, objective)
+                judge.prove(point, objective, brief=run.brief or problem.rows.remote)
             converged = judge.accepts(point, objective)
             if n >= next_polish and not converged:
                 judge.prove(point, objective, effort=max(passes - polished, 1.0))

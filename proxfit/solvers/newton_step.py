@@ -85,14 +85,14 @@ class Stepper:
         """Make the Gram matrix fit the working set. Returns whether it is of this very point."""
         same = self.gram is not None and np.array_equal(keys, self.keys)
         cheap = problem.facts.count * len(index) ** 2 < 4e6 or len(index) < 24
-        given = point.gram is not None and point.gram[0] is index
+        given = point.gram is not None and point.among is index
         if same and (self.constant or not (self.stale or cheap or given)):
             return self.constant
         if self.sample is not None and 8 * len(index) > self.sample.facts.count:
             self.sample = None
         source = self.sample or problem
         if point.gram is not None and given:
-            self.gram = Gram(point.gram[1].copy())
+            self.gram = Gram(point.gram.copy())
         elif self.constant and self.gram is not None:
             position = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
             known = self.keys[position] == keys

@@ -137,8 +137,8 @@ class PSGD(Solver):
         per_epoch = -(-problem.facts.count // self.rows_per_batch(problem))
         geometry, step = self._first_step(problem, x)
         adam = Adam(problem, x, scaled=self.step is None) if self.method == "adam" else None
-        if adam is not None and self.step is None:
-            step = 0.05
+        if self.step is None:  # without variance reduction the noise needs shorter steps
+            step = step / 4 if adam is None else 0.03
         while True:
             with np.errstate(all="ignore"):
                 for batch in self._epoch(problem, run):

@@ -93,7 +93,7 @@ class WorkingSet:
         violators = found.close[found.scores > 0]
         member = np.zeros(math.prod(shape), dtype=bool)
         member[self.index] = True
-        roomy = len(self.index) > 2 * len(found.held) + 64
+        roomy = len(self.index) > len(found.held) + max(len(found.held), len(found.close)) + 64
         if not roomy and member[found.held].all() and member[violators].all():
             return True
         best = found.close
