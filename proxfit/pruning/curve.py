@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from sklearn.base import is_classifier
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_consistent_length
@@ -61,11 +60,9 @@ class SizeCurve:
         ax.plot(table[size], table[self.metric], marker="o", label=label)
         label = f"all {self.whole[size]:,} {size}"
         ax.axhline(self.whole[self.metric], color="0.4", linestyle="--", label=label)
-        ax.set(xscale="log", xlabel=f"{size} kept", ylabel=f"test {self.metric}")
-        ticks = np.unique(table[size])
-        ticks = ticks[:: len(ticks) // 9 + 1]
-        ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
-        ax.set_xticks([], minor=True)
+        ax.set(xlabel=f"{size} kept", ylabel=f"test {self.metric}")
+        ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.legend(loc="lower right")
         return ax
 
@@ -108,10 +105,9 @@ def size_curve(
         raise ValueError(f"{name} must be a list of budgets, got {budgets!r}")
     classifies = hasattr(thaw(estimator), "fit") and is_classifier(thaw(estimator))
     kind = PrunedEnsembleClassifier if classifies else PrunedEnsembleRegressor
-    settings = {"n_members": None, "refit_leaves": refit_leaves, "random_state": random_state}
-    models = [kind(estimator, **settings | {name: budget}) for budget in budgets]
-    for model in models:
-        model._check_settings()
+    models = [kind(estimator, None, None, refit_leaves, random_state) for _ in budgets]
+    for model, budget in zip(models, budgets, strict=True):
+        model.set_params(**{name: budget})._check_settings()
     models.sort(key=lambda model: getattr(model, name) or math.inf)
     if X_test is None:
         seed = generator(random_state).integers(2**31)

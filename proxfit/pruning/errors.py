@@ -26,7 +26,7 @@ def squared_error(
     adding the noise of each pair's own rows.
     """
     size, outputs = len(members), members.outputs
-    dtype = np.float32 if members.classifies else np.float64  # probabilities need no more
+    dtype: Any = np.float32 if members.classifies else np.float64  # probabilities need no more
     gram, slope, pairs = np.zeros((size, size)), np.zeros(size), np.zeros((size, size))
     for rows in slices(len(y), max(BLOCK // (size * outputs), 64)):
         root = np.sqrt(weight[rows]).astype(dtype)

@@ -67,7 +67,7 @@ def prox(w: Any, prox_type: str | None, normalize: bool, l_reg: float, step_size
         return like(v, w)
     u = penalty_for(kind, amount, normalize, np.zeros(len(v))).prox(v, step)
     if normalize and kind == "L1" and amount:
-        survivors = np.flatnonzero(u) if u.any() else v.argmax(keepdims=True)
+        survivors = np.flatnonzero(u) if u.any() else v.argmax(0, keepdims=True)
         u[survivors] = Simplex().prox(u[survivors], step)
     return like(u, w)
 

@@ -62,7 +62,8 @@ def refit_leaves(
     Unless they are `free`, a classifier's leaf stays a probability vector and a regressor's stays
     within the range of the targets and the old leaves. `rows` weighs the rows.
     """
-    leaves, values, known, hits = [], [], [], []
+    leaves: list[Any] = []
+    values, known, hits = [], [], []
     for (tree, seen), columns in zip(trees.inputs(X), trees.columns, strict=True):
         leaf = np.flatnonzero(tree.tree_.children_left < 0)
         mask = np.isin(np.arange(trees.outputs), 0 if columns is None else columns)

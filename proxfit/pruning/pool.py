@@ -120,7 +120,7 @@ def _seeded(estimator: Any, rng: np.random.Generator) -> Any:
 def _leaves_rows_out(ensemble: Any, rows: int) -> bool:
     """Whether each member misses a fair sample of at least a third of the rows."""
     drawn = getattr(ensemble, "max_samples", None) or 1.0
-    share = drawn / rows if isinstance(drawn, Integral) else drawn
+    share = int(drawn) / rows if isinstance(drawn, Integral) else drawn
     # Class weights may steer the draw, and then a rare class is never left out.
     fair = getattr(ensemble, "class_weight", None) is None
     return bool(getattr(ensemble, "bootstrap", False) and fair and share <= 1)

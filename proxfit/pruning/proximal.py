@@ -201,7 +201,7 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
         index, w = np.flatnonzero(point.w), point.w
         if self.normalize_weights and not isinstance(penalty, Simplex):
             if not len(index):  # the simplex needs one member: take the last to have left
-                index = (point.gradient[:-1] / (cost + amount)).argmin(keepdims=True)
+                index = (point.gradient[:-1] / (cost + amount)).argmin(0, keepdims=True)
             part = problem.take_columns(index, Simplex(cost[index]))
             start = Selector(*quadratic(part, cost[index])).convex
             result, point = drive(ProxGrad(), new_run(part, 1e-8, (start, 0.0)), 100)
@@ -216,7 +216,7 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
         step, penalty = self.step_size, problem.penalty
         if self.optimizer == "adam" and np.ptp(start):
             # Adam's step is a distance, and one as long as a weight would undo the search.
-            step /= max(np.count_nonzero(start), 1)
+            step /= int(np.count_nonzero(start))
         if not isinstance(penalty, Simplex):
             # Members agree, so free weights all move together and a long step diverges.
             moving = penalty.k if isinstance(penalty, TopK) else problem.n_features

@@ -105,12 +105,12 @@ class Selector:
             k = max(k, budget.count) if len(support) > budget.count else k
             weights = self._solve(support, weights, 1e-3, 20, k)
             support, weights = support[weights > 0], weights[weights > 0]
-        return support if budget.allows(support) else budget.sizes.argmin(keepdims=True)
+        return support if budget.allows(support) else budget.sizes.argmin(0, keepdims=True)
 
     def _small_starts(self, budget: Budget) -> list[Index]:
         """The best single member; under a size limit, also various numbers of the smallest."""
         alone = np.where(budget.sizes <= budget.total, self._alone(), math.inf)
-        starts = [alone.argmin(keepdims=True)]
+        starts = [alone.argmin(0, keepdims=True)]
         if np.sort(budget.sizes)[-budget.count :].sum() > budget.total:
             order = np.argsort(budget.sizes, kind="stable")[: budget.count]
             most = np.count_nonzero(np.cumsum(budget.sizes[order]) <= budget.total)
