@@ -111,7 +111,7 @@ class Search:
         """One iteration, or None if no step goes down."""
         table, n, p = term_table(problem), problem.facts.count, problem.n_features
         # Zeros that nearly violate are taken too, or each would cost another pass.
-        margin = 1.0 if point.x.size <= 32 else 0.5 if problem.rows.remote else 0.15
+        margin = 1.0 if point.x.size <= 32 else 0.15
         found = scan(point.x, point.gradient, table, problem.spread, margin)
         if not found.worst > 0:
             return None
