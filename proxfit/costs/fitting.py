@@ -126,8 +126,12 @@ class Fitter:
             # Rounding must not break a tie, or the currency would choose among equal minima.
             return other if other.objective < best.objective * (1 - 1e-8) else best
 
-        convex = self.problem(cases, "weighted_log", C)
-        start, _ = drive(pick("auto", convex), new_run(convex, 1e-2))
+        # A little ridge makes the start unique. The lasso alone would let rounding share a weight
+        # out among collinear columns, and the search would follow it into another valley.
+        net = self.net
+        ridged = ElasticNet(1.0, min(net.l1_ratio, 0.9), net.factor, net.lower, net.upper)
+        convex = replace(self, net=ridged).problem(cases, "weighted_log", C)
+        start, _ = drive(pick("auto", convex), new_run(convex, 1e-8))
         best = self._solve(problem, solver, start)
         pull = -problem.gradient_at(np.zeros(len(problem.spread)))
         best = better(best, _between_means(problem, pull, start.coef != 0))

@@ -38,6 +38,10 @@ class SignedNewton(Solver):
             yield point
             if n % 100 == 0:  # by now the boundary has settled
                 yield (point := _sharpened(problem, point))
+            if point.pull == 0:  # a ridge that nothing opposes never quite reaches zero
+                bare = problem.at(problem.feasible(point.x * (terms.l1 + terms.l2 == 0)))
+                if problem.value(bare) <= problem.value(point) * (1 + 1e-12):
+                    yield (point := bare)
             index = _working_set(problem, point, terms)
             if len(index) > LARGEST:
                 break
@@ -77,11 +81,13 @@ def _working_set(problem: Problem, point: Point, terms: Terms) -> Index:
 def _step(
     problem: Problem, point: Point, index: Index, terms: Terms, damping: float
 ) -> tuple[Point | None, float]:
+    """A lower point, or None, and the damping that the model's accuracy calls for next."""
     start, gradient = point.x[index], point.gradient[index]
-    hessian, size = problem.sum(_hessian, point.x, index)
-    scale = np.sqrt(
-        size + terms.l2 + (1e-3 * point.lever[-1] + 1e-100) * problem.spread[index] ** 2
-    )
+    mean_slope = float(point.lever[-1])
+    hessian, size = problem.sum(_hessian, point.x, index, FLAT * mean_slope)
+    # The floor holds back a rare column, none of whose rows may be near the boundary.
+    floor = (1e-3 * mean_slope + 1e-100) * problem.spread[index] ** 2
+    scale = np.sqrt(size + terms.l2 + floor)
     values, vectors = np.linalg.eigh((hessian + np.diag(terms.l2)) / scale / scale[:, None])
     values, vectors = np.abs(values), vectors * scale[:, None]
     slope, kinks = gradient + terms.l2 * start, terms._replace(l2=0 * terms.l2)
@@ -106,12 +112,13 @@ def _step(
     return None, damping
 
 
-def _hessian(block: Block, loss: ExpectedCost, x: Floats, index: Index) -> tuple[Floats, Floats]:
+def _hessian(
+    block: Block, loss: ExpectedCost, x: Floats, index: Index, flat: float
+) -> tuple[Floats, Floats]:
     """The Hessian among the entries `index`, and a positive diagonal of about its size."""
     at = passes.scores(block, loss, x)
-    slope = np.abs(at.gradient)
     # Most rows lie far from the boundary, where the loss is flat.
-    rows = np.flatnonzero(slope > FLAT * (block.weight @ slope) / block.weight.sum())
+    rows = np.flatnonzero(np.abs(at.gradient) > flat)
     bend = block.weight[rows] * loss.second_derivative(
         at.value[rows], at.gradient[rows], block.y[rows]
     )

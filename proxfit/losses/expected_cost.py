@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from proxfit.arrays import Array, Floats, namespace
+from proxfit.arrays import Array, Floats, clip, namespace
 from proxfit.losses.base import Loss
 
 #: A score this large is a certainty: its probability is within 1e-13 of 0 or 1.
@@ -21,13 +21,13 @@ class ExpectedCost(Loss):
 
     def value(self, z: Array, y: Array) -> Array:
         xp = namespace(z)
-        margin = xp.clip(xp.sign(y) * z, -CERTAIN, CERTAIN)
+        margin = clip(xp.sign(y) * z, -CERTAIN, CERTAIN)
         return xp.abs(y) / (1 + xp.exp(margin))
 
     def gradient(self, z: Array, y: Array) -> Array:
         xp = namespace(z)
         size = xp.abs(z)
-        odds = xp.exp(-xp.clip(size, None, CERTAIN))
+        odds = xp.exp(-clip(size, 0.0, CERTAIN))
         return y * odds / (1 + odds) ** 2 * -xp.astype(size < CERTAIN, z.dtype)
 
     def second_derivative(self, value: Array, gradient: Array, y: Array) -> Array:
@@ -38,7 +38,7 @@ class ExpectedCost(Loss):
     def curvature(self, z: Array, y: Array) -> Array:
         """The positive part of the second derivative, for solvers that need a convex model."""
         xp = namespace(z)
-        return xp.clip(-self.gradient(z, y) * xp.tanh(z / 2), 0.0, None)
+        return clip(-self.gradient(z, y) * xp.tanh(z / 2), 0.0, None)
 
     def room(self, z: Array, y: Array, gradient: Array) -> Array:
         return namespace(z).abs(gradient)  # bounds the curvature, and costs no exponential

@@ -297,3 +297,18 @@ def test_scikit_learns_checks_pass_unless_they_leave_the_positive_class_unsaid(m
     assert sum(result["status"] == "passed" for result in results) > 40
     for error in (result["exception"] for result in results if result["status"] == "failed"):
         assert "pos_label is required" in f"{error} {error.__cause__} {error.__context__}"
+
+
+def test_rounding_does_not_choose_among_collinear_columns():
+    X, y, amounts = priced_rows(n=1500)
+    X = np.column_stack([X[:, :2], X > 0.3, X <= 0.3, X > 1, X <= 1])  # every level is kept
+    first = CostSensitiveClassifier().fit(X, y, **amounts)
+    for rate in (100, 1.17, 1e-3):
+        other = CostSensitiveClassifier().fit(X, y, **{k: rate * v for k, v in amounts.items()})
+        assert_same(other.coef_, first.coef_)
+
+
+def test_a_ridge_that_fades_to_a_blanket_policy_converges():
+    X, y, amounts = priced_rows(n=40)
+    model = CostSensitiveClassifier(C=0.001, l1_ratio=0).fit(X, y, **amounts)
+    assert model.result_.converged and not model.coef_.any()
