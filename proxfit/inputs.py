@@ -1,5 +1,6 @@
 """Data frames, labels and class weights, turned into the arrays that a problem takes."""
 
+import warnings
 from collections.abc import Mapping
 from functools import partial
 from numbers import Real
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.utils.validation import column_or_1d
+from sklearn.exceptions import DataConversionWarning
 
 from proxfit import backends, checks
 from proxfit.arrays import Array, Floats, Mask, namespace
@@ -17,19 +18,16 @@ from proxfit.losses import LOSSES, Loss
 
 def matrix(X: Any) -> Array:
     """X as an array of numbers. One that already is such an array is neither copied nor read."""
-    if backends.is_foreign(X):
-        return X
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        X = _from_frame(X)
-    elif not sp.issparse(X):
-        X = _from_numpy(X)
+    foreign = backends.is_foreign(X)
+    if not (foreign or sp.issparse(X)):
+        X = _from_frame(X) if hasattr(X, "columns") and hasattr(X, "dtypes") else _from_numpy(X)
     # scikit-learn's own checks look for these words.
     if X.ndim != 2:
         raise ValueError(
             f"X must be a matrix, got shape {tuple(X.shape)}. Reshape your data with "
             "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
         )
-    if 0 in X.shape:
+    if not foreign and 0 in X.shape:  # a Dask frame's length is not known yet
         what = "sample" if X.shape[1] else "feature"
         raise ValueError(
             f"X has 0 {what}(s) (shape={tuple(X.shape)}) while a minimum of 1 is required."
@@ -122,16 +120,19 @@ def vector(y: Any) -> Array:
     """The target as one entry for each row. A single column is taken, with a warning."""
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
-    if backends.is_foreign(y):
-        return y
     if sp.issparse(y):
         raise ValueError("y must be a dense vector, got a sparse matrix")
-    # NumPy would turn the NaN in a list of text into the label "nan".
-    mixed = isinstance(y, list | tuple) and len({isinstance(entry, str) for entry in y}) > 1
-    y = np.asarray(y, object if mixed else None)
-    if y.dtype.kind == "O" and all(isinstance(entry, Real | np.bool_) for entry in y.flat):
-        y = np.array(y.tolist())
-    return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+    if not backends.is_foreign(y):
+        # NumPy would turn the NaN in a list of text into the label "nan".
+        mixed = isinstance(y, list | tuple) and len({isinstance(entry, str) for entry in y}) > 1
+        y = np.asarray(y, object if mixed else None)
+        if y.dtype.kind == "O" and all(isinstance(entry, Real | np.bool_) for entry in y.flat):
+            y = np.array(y.tolist())
+    if y.ndim != 2 or y.shape[1] != 1:
+        return y
+    message = "A column-vector y was passed when a 1d array was expected. Pass its one column."
+    warnings.warn(message, DataConversionWarning, stacklevel=2)
+    return y[y.columns[0]] if hasattr(y, "columns") else y[:, 0]
 
 
 def labels(y: Any) -> tuple[NDArray[Any], Array]:

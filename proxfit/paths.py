@@ -198,6 +198,7 @@ def path(
     most = math.inf if max_nonzero is None else checks.count("max_nonzero", max_nonzero, 0)
     warm = settings.flag("warm_start", warm_start)
     loss, classes, names, X = as_loss(loss), None, inputs.column_names(X), inputs.matrix(X)
+    backends.check_devices(X, y=y, sample_weight=sample_weight)
     if loss.classifies:
         classes, y, sample_weight = inputs.weighted_labels(y, sample_weight, class_weight)
         loss = inputs.loss_for(loss, classes)

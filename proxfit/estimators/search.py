@@ -8,7 +8,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.stats import rankdata
 
-from proxfit import checks, inputs, paths, settings
+from proxfit import backends, checks, inputs, paths, settings
 from proxfit.arrays import Floats, like, to_host
 from proxfit.continuation import follow
 from proxfit.estimators import relax
@@ -53,6 +53,7 @@ class Search(LinearModel):
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs)):
             raise ValueError(f"n_jobs must be None or a whole number but 0, got {self.n_jobs!r}")
         array = self._read(X)
+        backends.check_devices(array, y=y, sample_weight=sample_weight)
         loss, y, weight = self._targets(y, sample_weight)
         if not loss.rowwise:
             raise ValueError(f"cross-validation needs a loss that is a sum over rows, not {loss}")

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from proxfit import settings
+from proxfit import backends, settings
 from proxfit.arrays import to_host
 from proxfit.estimators.base import LinearClassifier, LinearModel, LinearRegressor
 from proxfit.problem import Problem
@@ -35,6 +35,7 @@ class _Single(LinearModel):
         warm = settings.flag("warm_start", self.warm_start) and hasattr(self, "coef_")
         last = self._get_coef() if warm else None
         X = self._read(X)
+        backends.check_devices(X, y=y, sample_weight=sample_weight)
         loss, y, weight = self._targets(y, sample_weight)
         problem = Problem(X, y, loss, penalty, weight, offset, self.fit_intercept, self.standardize)
         result = solve(
