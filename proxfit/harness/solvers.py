@@ -85,11 +85,8 @@ def check_solver(
             record.check("it runs", 0.0, lambda: _converged(result))
         # On data of unknown conditioning no progress is promised, only not to go up.
         limit = 1.0 if kind == "rate" else HOVER + oracle.case.own
-        start = max(oracle.excess(oracle.start), 0.05)
         hint = f"It made too little progress in {result.n_iter} iterations."
-        record.check(
-            "share of the first excess left", limit, lambda: oracle.excess(answer) / start, hint
-        )
+        record.check("share of the first excess left", limit, lambda: _left(oracle, result), hint)
     return result
 
 
@@ -119,6 +116,12 @@ def _check_solution(
     hint = "A proximal gradient step still moves its answer."
     record.check("answer is a fixed point", limit, lambda: oracle.movement(answer), hint)
     record.check("KKT residual", 2 * math.sqrt(limit), lambda: oracle.kkt(answer), hint)
+
+
+def _left(oracle: Oracle, result: Result) -> float:
+    """One noisy iterate says little, so this is the median of the last few, unless it converged."""
+    level = result.objective if result.converged else float(np.median(result.trace[-9:, 2]))
+    return (level - oracle.best) / max(oracle.first - oracle.best, 0.05 * oracle.scale)
 
 
 def _converged(result: Result) -> float:
