@@ -47,6 +47,8 @@ class Race:
             return f"over {duration(run['elapsed'])}"
         if run["status"] == "inaccurate":
             return f"only {run['suboptimality']:.0e}"
+        if "MemoryError" in run["message"]:
+            return "out of memory"
         return "-" if run["status"] == "unsupported" else "failed"
 
 
@@ -165,12 +167,16 @@ def _machine(environments: list[dict[str, Any]]) -> str:
     )
 
 
+def _error(suboptimality: float) -> str:
+    return f"{suboptimality:.0e}" if suboptimality >= 1e-11 else "under 1e-11"
+
+
 def _small(rows: dict[str, Any]) -> list[list[str]]:
     table = [
         ["loss", "proxfit", "scikit-learn", "ratio", "proxfit's error", "scikit-learn's error"]
     ]
     for loss, row in rows.items():
-        errors = (f"{max(row[f'{k}_suboptimality'], 0):.0e}" for k in ("proxfit", "peer"))
+        errors = (_error(row[f"{k}_suboptimality"]) for k in ("proxfit", "peer"))
         times = duration(row["proxfit"]), duration(row["peer"])
         table.append([loss, *times, f"{row['proxfit'] / row['peer']:.1f}", *errors])
     return table
@@ -188,7 +194,7 @@ def _cv(rows: dict[str, Any]) -> list[list[str]]:
         )
         peer = f"over {duration(row['peer'])}", ""
         if row["peer_finished"]:
-            peer = duration(row["peer"]), f"{max(row['peer_suboptimality'], 0):.0e}"
+            peer = duration(row["peer"]), _error(row["peer_suboptimality"])
         table.append([name, str(row["alphas"]), *ours, row["peer_name"], *peer])
     return table
 

@@ -1,9 +1,11 @@
 """proxfit's defaults against the tuned peers, to 1e-6 of the optimum."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
 
 import proxfit as pf
 from proxfit.continuation import alpha_max
@@ -52,9 +54,14 @@ def race(name: str, task: Task, peers: dict[str, Adapter], patience: float) -> S
         study.runs[:0] = ours.runs
     if study.interrupted:
         raise KeyboardInterrupt
-    X, ones = task.problem.X, np.ones(task.problem.n_features)
-    study.problems[name]["read_seconds"] = typical(lambda: X @ ones, budget=0.1)[0]
+    study.problems[name]["read_seconds"] = min(_read(task.problem.X, n) for n in (1, None))
     return study
+
+
+def _read(X: Any, threads: int | None) -> float:
+    ones = np.ones(X.shape[1])
+    with threadpool_limits(threads):
+        return typical(lambda: X @ ones, budget=0.1)[0]
 
 
 def _favourites(task: Task) -> list[str]:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from sklearn import linear_model
 from sklearn.model_selection import KFold, StratifiedKFold
+from threadpoolctl import threadpool_limits
 
 import proxfit as pf
 from proxfit.continuation import alpha_max
@@ -75,14 +76,16 @@ def cross_validation(folder: Path, name: str, patience: float) -> Row:
     row["path"] = typical(partial(pf.path, X, y, loss, l1_ratio=0.5, alphas=alphas))[0]
     row["proxfit"] = typical(partial(ours.fit, X, y))[0]
 
-    def work(clock: Callable) -> tuple[float, Any]:
-        with warnings.catch_warnings(action="ignore"):
+    def work(blas: int | None, clock: Callable) -> tuple[float, Any]:
+        with threadpool_limits(blas), warnings.catch_warnings(action="ignore"):
             return typical(partial(peer.fit, X, y), clock)
 
     row["peer"], row["peer_finished"] = max(patience * row["proxfit"], 3.0), False
-    for peer.n_jobs in [-1, None] if loss == "squared" else [-1]:  # saga gains from every core
+    # The cores go to the folds, to BLAS or to neither. SAGA is long and does not use BLAS.
+    for jobs, blas in [(-1, 1), (None, 1), (None, None)] if loss == "squared" else [(-1, 1)]:
+        peer.n_jobs = jobs
         try:
-            seconds, fitted = forked(work, row["peer"])
+            seconds, fitted = forked(partial(work, blas), row["peer"])
         except TimeoutError:
             continue
         alpha = fitted.alpha_ if loss == "squared" else 1 / (np.ravel(fitted.C_)[0] * len(y))
