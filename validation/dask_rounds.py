@@ -57,6 +57,8 @@ class Meter(Client):
 def cluster(memory_limit: Any = None) -> Iterator[Meter]:
     """Worker processes on the loopback address, with the dashboard off."""
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": memory_limit}
+    # Even without a dashboard the scheduler serves HTTP, by default on a port that may be taken.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options) as workers,
         Meter(workers) as client,

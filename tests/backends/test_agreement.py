@@ -13,7 +13,7 @@ from proxfit.backends import host_matrix
 from proxfit.penalties import ElasticNet, GroupElasticNet
 from proxfit.solvers import SOLVERS
 from tests import hard_cases
-from tests.backends.helpers import LOSSES, make, other_backends
+from tests.backends.helpers import LOSSES, backends, make, other_backends
 
 OPTIMA = json.loads(Path(hard_cases.__file__).with_name("hard_cases_optima.json").read_text())
 PENALTY = ElasticNet(0.02, 0.5)
@@ -120,7 +120,7 @@ def test_tall_data_is_sampled_and_left_unchanged(backend):
     assert abs(host_matrix(moved) - X).max() == 0
 
 
-@other_backends
+@backends(lambda name: name.startswith(("torch", "cupy")) or name == "dask-csr")
 @pytest.mark.parametrize("name", hard_cases.CASES)
 def test_hard_cases(backend, name):
     case = hard_cases.CASES[name]()

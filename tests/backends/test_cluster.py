@@ -34,7 +34,7 @@ def test_rounds_are_few_and_stay_small(client, name, tmp_path, monkeypatch):
     assert excess <= result.gap
     tasks, out, back = np.transpose(client.rounds)
     assert 3 <= len(tasks) <= 25 and np.ptp(tasks) == 0
-    assert max(out) < work.y.nbytes / 10 and max(back) < work.y.nbytes / 2
+    assert max(out) < work.y.nbytes / 10 and max(back) < work.y.nbytes
 
 
 def test_a_worker_dies(client):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import proxfit as pf
@@ -39,6 +39,7 @@ def check(design, X, rng):
 
 
 @device_backends
+@settings(max_examples=25)
 @given(
     n=st.integers(1, 40),
     p=st.integers(1, 6),

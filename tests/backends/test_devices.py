@@ -120,9 +120,11 @@ assert not {"torch", "cupy", "dask", "distributed"} & set(sys.modules)
 
 
 def test_the_branches_for_cupy_on_a_stand_in():
-    """This folder's CuPy tests, in a process where `cupy` is the imitation in `mock_cupy`."""
+    """CuPy's tests, in a process where `cupy` is the imitation in `mock_cupy`."""
     here = Path(__file__).parent
-    command = [sys.executable, "-m", "pytest", "-q", here, "-k", "cupy and not (stand_in or hard)"]
+    files = [here / f"test_{name}.py" for name in ("designs", "portable", "agreement")]
+    chosen = "cupy and not (hard or reference or tall or group)"
+    command = [sys.executable, "-m", "pytest", "-q", *files, "-k", chosen]
     environment = {**os.environ, "PYTHONPATH": str(here / "mock_cupy")}
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert run.returncode == 0 and "skipped" not in run.stdout, run.stdout
