@@ -119,7 +119,10 @@ class Plan:
         if tests is not None:
             if not accepts(tests.penalty, problem.coef_shape):
                 return record.skip(f"the penalty does not take the shape {problem.coef_shape}")
-            problem = problem.with_penalty(tests.penalty)
+            try:
+                problem = problem.with_penalty(tests.penalty)
+            except ValueError as refusal:
+                return record.skip(str(refusal))
         convex = problem.loss.convex and (problem.penalty if tests is None else tests).convex
         plain = name in TEXTBOOK and (convex or "penalties" in self.named)
         yield Case(name, problem, convex, variant, open_to_all=plain or "problems" in self.named)
