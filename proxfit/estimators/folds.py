@@ -98,7 +98,8 @@ class Folds:
         X, rows = (self.X, test) if foreign else (self.X[test], slice(None))
         held = self._held_out(test, None if foreign else self.given)
         offset = None if self.offset is None else self.offset[test, None]
-        size = max(len(self.y) if foreign else len(test), whole.n_features)
+        # Coefficients are copied more often than scores, so fewer are taken, to stay in cache.
+        size = max(len(self.y) if foreign else len(test), 32 * whole.n_features)
         count, scores = max(BATCH // (size * (whole.facts.classes or 1)), 1), []
         while batch := list(islice(pairs, count)):
             coefs, intercepts = (np.array(part) for part in zip(*batch, strict=True))

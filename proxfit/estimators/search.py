@@ -78,7 +78,8 @@ class Search(LinearModel):
                     if relaxed:
                         yield from (refitter.blend(fit, share) for share in shares)
                     else:
-                        yield to_host(fit.coef), to_host(fit.intercept)
+                        b = to_host(fit.intercept) if loss.multiclass else fit.intercept
+                        yield to_host(fit.coef), b
 
         with threads:
             run = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
