@@ -202,7 +202,8 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
         if self.normalize_weights and not isinstance(penalty, Simplex):
             if not len(index):  # the simplex needs one member: take the last to have left
                 index = (point.gradient[:-1] / (cost + amount)).argmin(0, keepdims=True)
-            part = problem.take_columns(index, Simplex(cost[index]))
+            survivors = design.take_columns(index)
+            part = Problem(survivors, y, problem.loss, Simplex(cost[index]), fit_intercept=False)
             start = Selector(*quadratic(part, cost[index])).convex
             result, point = drive(ProxGrad(), new_run(part, 1e-8, (start, 0.0)), 100)
             w = np.zeros(len(cost))
