@@ -10,6 +10,7 @@ from proxfit import passes
 from proxfit.arrays import EPS, TINY, Array, Floats, Index, namespace
 from proxfit.backends import Block
 from proxfit.losses import Loss
+from proxfit.penalties import ElasticNet
 from proxfit.problem import ROUNDING, Point, Problem
 from proxfit.threads import threads
 
@@ -42,7 +43,7 @@ class Certificate:
 
 def certify(problem: Problem, coef: Any, intercept: Any = 0.0) -> Certificate:
     """Score anyone's answer to `problem`, and bound its distance from the optimum."""
-    with threads:
+    with threads, np.errstate(all="ignore"):
         point = problem.at(problem.pack(coef, intercept))
         objective, gap = problem.value(point), math.inf
         if not math.isfinite(objective):
@@ -72,8 +73,7 @@ def obstacle(problem: Problem) -> str | None:
 
 def _step(problem: Problem, point: Point) -> Any:
     """A step that is short enough for a proximal gradient step to descend."""
-    smoothness = problem.loss.smoothness
-    curvature = smoothness if smoothness < math.inf else max(float(point.lever[-1]), EPS)
+    curvature = problem.curvature(float(point.lever[-1]))
     return 1 / (curvature * len(problem.spread) * problem.metric(problem.spread**2))
 
 
@@ -144,6 +144,33 @@ def penalty_gap(problem: Problem, point: Point, v: Floats, value: float) -> tupl
         if shrunk + (1 - factor) ** 2 * (point.loss - problem.facts.least) < whole:
             return factor, shrunk
     return 1.0, whole
+
+
+def squared_gaps(
+    problem: Problem, null: Point, alphas: Floats, xs: Floats, losses: Floats, gradients: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The objective, gap and stationarity of each row of `xs` under its multiple of the penalty.
+
+    This is `duality_gap` in closed form, before rounding, for a squared loss under an elastic net
+    with no bounds and nothing unpenalised. Such a loss has the same lever at `null` as anywhere.
+    """
+    assert isinstance(problem.penalty, ElasticNet)
+    l1, l2 = (np.broadcast_to(term, problem.coef_shape) for term in problem.penalty.terms[:2])
+    mean = gradients[:, -1]
+    v = mean[:, None] * null.lever[:-1] - gradients[:, :-1]
+    # Other columns add nothing to any sum below.
+    used = np.flatnonzero((np.abs(v) > alphas[:, None] * l1).any(axis=0) | xs[:, :-1].any(axis=0))
+    w, v, l1, l2 = xs[:, used], v[:, used], np.outer(alphas, l1[used]), np.outer(alphas, l2[used])
+    value, inner = (l1 * np.abs(w) + l2 / 2 * w**2).sum(axis=1), (v * w).sum(axis=1)
+    excess = np.maximum(np.abs(v) - l1, 0.0)
+    with np.errstate(all="ignore"):
+        whole = value + np.where(excess > 0, excess**2 / (2 * l2), 0.0).sum(axis=1) - inner
+        factor = np.where(excess > 0, l1 / np.abs(v), 1.0).min(axis=1, initial=1.0)
+        shrunk = value - factor * inner + (1 - factor) ** 2 * losses
+        rate = np.where(w == 0, excess, np.abs(l1 * np.sign(w) + l2 * w - v))
+        measure = (rate / problem.spread[used]).max(axis=1, initial=0.0) / np.sqrt(2 * losses)
+    gaps = np.maximum(np.minimum(whole, shrunk), 0.0) + mean**2 / 2
+    return losses + value, gaps * (1 + 1e-9) + problem.summing_error * value, measure
 
 
 def _pins(problem: Problem, point: Point, effort: float) -> tuple[Index, Floats]:

@@ -12,7 +12,7 @@ from proxfit.arrays import Floats
 from proxfit.penalties import ElasticNet
 from proxfit.problem import Point, Problem
 from proxfit.result import Result
-from proxfit.solvers import new_run, pick
+from proxfit.solvers import ProxNewton, least_squares_path, new_run, pick
 from proxfit.solvers.driver import drive
 from proxfit.threads import threads
 
@@ -29,10 +29,11 @@ def null_point(problem: Problem) -> Point:
     run.point = point = held.at(x)
     # The largest alpha is read off this gradient, so go on to rounding level, past any gap.
     iterates = islice(pick("auto", held).iterate(held, run), 200)
-    while certificate.stationarity(held, point) > 1e-13:
-        if not isinstance(new := next(iterates, None), Point):
-            break
-        point = new
+    with threads, np.errstate(all="ignore"):
+        while certificate.stationarity(held, point) > 1e-13:
+            if not isinstance(new := next(iterates, None), Point):
+                break
+            point = new
     return point
 
 
@@ -42,8 +43,7 @@ def alpha_max(problem: Problem) -> float:
     A ridge never does, so it gets one at which they gain under a thousandth of the null model's
     loss. Raises NotImplementedError if the penalty cannot say.
     """
-    with threads:
-        point = null_point(problem)
+    point = null_point(problem)
     penalty, pull = problem.penalty, -point.gradient[..., :-1]
     if (top := penalty.alpha_max(pull)) < np.inf:
         return top * (1 + 1e-10)  # so that rounding leaves exact zeros
@@ -68,9 +68,21 @@ def follow(
     It gives no warning: each result says whether it converged.
     """
     run = new_run(problem, tol, None, random_state)
-    with threads:
-        point = null_point(problem)
-    for alpha in alphas:
+    point = null_point(problem)
+    done = 0
+    quick = isinstance(pick(solver, problem), ProxNewton) and least_squares_path.applies(problem)
+    runs = least_squares_path.follow(problem, alphas, point, tol)
+    while quick:
+        with threads:
+            results = next(runs, None)
+        if results is None:
+            break
+        yield from results
+        if results:
+            done, last = done + len(results), results[-1]
+    if 0 < done < len(alphas):
+        point = problem.at(problem.pack(last.coef, last.intercept))
+    for alpha in alphas[done:]:
         here = problem.times(float(alpha))
         run = replace(run, problem=here, x=point.x, point=point, warm=True, brief=True)
         result, point = drive(pick(solver, here), run, max_iter)

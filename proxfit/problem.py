@@ -258,11 +258,15 @@ class Problem:
         size = float((np.abs(x) @ self.spread).max()) + self.facts.offset_size
         blur = ROUNDING * size
         noise = self.summing_error * (abs(float(loss)) + self.facts.magnitude)
-        noise += blur * (pull + min(self.loss.smoothness, room) * blur)
+        noise += blur * (pull + self.curvature(room) * blur)
         lever = np.append(lever, room) if coef.ndim == 1 else np.array([room])
         gradient = self.join(coef, intercept)
         hessian = (matrix[0], gram[0]) if gram else (None, None)
         return Point(x, float(loss), gradient, lever, pull, blur, noise, *hessian)
+
+    def curvature(self, room: float) -> float:
+        """A bound on the rows' mean curvature near a point that has this mean room."""
+        return self.loss.smoothness if self.loss.smoothness < math.inf else 2 * room + EPS
 
     @property
     def summing_error(self) -> float:

@@ -153,4 +153,4 @@ def centring(
         far = far | lost
     if gradient:
         gradient[0] = gradient[0] - first * gradient[1]
-    return centre, variance, far, gradient
+    return centre, variance, far | (centre**2 > 100 * variance), gradient

@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 import proxfit as pf
+from proxfit.continuation import follow
 from proxfit.losses import LOSSES, Huber
 from proxfit.penalties import ElasticNet, GroupElasticNet
 from proxfit.solvers import SOLVERS
@@ -131,6 +132,7 @@ def trial(seed: int, reference: bool = True) -> tuple[bool, list[str]]:
             "one step": pf.solve(problem, max_iter=1),
             other: pf.solve(problem, other, max_iter=4, random_state=seed),
         }
+        *_, results["path"] = follow(problem, np.array([30.0, 3.0, 1.0]), max_iter=50)
         if reference and seed % 4 == 0 and SOLVERS["cvxpy"].refusal(problem) is None:
             results["cvxpy"] = pf.solve(problem, "cvxpy", max_iter=1)
         claims = {name: (r.coef, r.intercept, r.gap) for name, r in results.items()}

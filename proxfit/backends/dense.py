@@ -18,10 +18,17 @@ class Dense(Design):
     descends = True
 
     def __init__(
-        self, X: NDArray[Any], centre: Floats | None = None, start: int = 0, stop: int | None = None
+        self,
+        X: NDArray[Any],
+        centre: Floats | None = None,
+        start: int = 0,
+        stop: int | None = None,
+        near: bool = False,
     ) -> None:
         stop = len(X) if stop is None else stop
         self.X, self.start, self.stop = X, start, stop
+        #: Whether no column is far from zero, so that BLAS may multiply first and centre after.
+        self.near = near or centre is None
         self.centre = np.zeros(X.shape[1]) if centre is None else centre
         self.shape = (stop - start, X.shape[1])
         self.size = self.shape[0] * self.shape[1]
@@ -45,6 +52,11 @@ class Dense(Design):
         return z
 
     def rmatvec(self, r: Floats) -> Floats:
+        if r.ndim == 2 and self.near and self.X.dtype == np.float64:
+            sums = r.T @ self.X[self.start : self.stop]
+            for row, total in zip(sums, r.sum(axis=0), strict=True):
+                row -= total * self.centre
+            return sums
         if r.ndim == 2:
             parts = self.columns(np.arange(self.shape[1]))
             return np.asarray(sum(r[rows].T @ part for rows, part in parts))
@@ -73,7 +85,7 @@ class Dense(Design):
             yield rows, out.T
 
     def take_rows(self, rows: Index) -> "Dense":
-        return Dense(self.X[self.start + rows], self.centre)
+        return Dense(self.X[self.start + rows], self.centre, near=self.near)
 
     def take_columns(self, index: Index) -> "Dense":
         return self._filled(np.empty((len(index), self.shape[0])), index, np.arange(len(index)))
@@ -99,7 +111,7 @@ class Dense(Design):
         return Compressed(frozen(self.X.T.ravel()), None, np.arange(p + 1) * n, self.centre)
 
     def centred(self, centre: Floats, far: Mask) -> "Dense":
-        return Dense(self.X, centre, self.start, self.stop)
+        return Dense(self.X, centre, self.start, self.stop, not far.any())
 
     def pivot(self, row: int) -> Floats:
         return np.array(self.X[self.start + row], dtype=np.float64)
@@ -107,9 +119,14 @@ class Dense(Design):
     def split(self) -> list[tuple[slice, Design]]:
         n, p = self.shape
         return [
-            (rows, Dense(self.X, self.centre, self.start + rows.start, self.start + rows.stop))
+            (rows, self._view_of(rows))
             for rows in slices(n, min(max(BLOCK // max(p, 1), 256), 2**14))
         ]
 
+    def _view_of(self, rows: slice) -> "Dense":
+        return Dense(
+            self.X, self.centre, self.start + rows.start, self.start + rows.stop, self.near
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dense, (self.X, self.centre, self.start, self.stop)
+        return Dense, (self.X, self.centre, self.start, self.stop, self.near)

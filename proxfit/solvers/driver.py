@@ -43,9 +43,10 @@ class Judge:
         """Try for a better lower bound; if `brief`, only for one that would end the run."""
         if self.obstacle is None and math.isfinite(objective):
             enough = max(self.tol, 1e-9) * abs(objective) + self.problem.facts.magnitude
-            gap = certificate.duality_gap(
-                self.problem, point, effort, enough if brief else math.inf
-            )
+            with np.errstate(all="ignore"):
+                gap = certificate.duality_gap(
+                    self.problem, point, effort, enough if brief else math.inf
+                )
             if gap < self.gap(objective):
                 self._objective, self._gap = objective, gap
 
@@ -153,7 +154,7 @@ def _as_returned(problem: Problem, point: Point) -> tuple[Array, Any, Point]:
         x[:, -1] -= np.mean(x[:, -1] - x[:, :-1] @ problem.centre)
     coef, intercept = problem.unpack(x)
     moved = EPS * float(np.abs(to_host(intercept)).max())
-    curvature = min(problem.loss.smoothness, 2 * float(point.lever[-1]) + 1)
+    curvature = problem.curvature(float(point.lever[-1]))
     change = moved * (float(np.abs(point.gradient[..., -1]).sum()) + curvature * moved)
     if change > point.noise / 4:
         point = problem.at(problem.pack(coef, intercept))

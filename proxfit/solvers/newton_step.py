@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from proxfit import passes
 from proxfit.arrays import Floats, Index
 from proxfit.backends import Local
 from proxfit.penalties.elastic_net import Terms, violation
@@ -25,7 +24,6 @@ class Stepper:
         #: How much of a secant is added to each row's curvature; none until a step overshoots.
         self.damping = 0.0
         self.gram: Gram | None = None
-        self.keys: Index = np.empty(0, dtype=np.intp)
         #: Whether the Gram matrix is the Hessian at every point, and whether it is due for renewal.
         self.constant, self.stale = False, True
         #: Whether a method without a Gram matrix has failed to finish.
@@ -83,25 +81,19 @@ class Stepper:
 
     def _update_gram(self, problem: Problem, point: Point, index: Index, keys: Index) -> bool:
         """Make the Gram matrix fit the working set. Returns whether it is of this very point."""
-        same = self.gram is not None and np.array_equal(keys, self.keys)
+        same = self.gram is not None and np.array_equal(keys, self.gram.keys)
         cheap = problem.facts.count * len(index) ** 2 < 4e6 or len(index) < 24
         given = point.gram is not None and point.among is index
         if same and (self.constant or not (self.stale or cheap or given)):
             return self.constant
         if self.sample is not None and 8 * len(index) > self.sample.facts.count:
             self.sample = None
-        source = self.sample or problem
         if point.gram is not None and given:
-            self.gram = Gram(point.gram.copy())
-        elif self.constant and self.gram is not None:
-            position = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-            known = self.keys[position] == keys
-            order, first = np.argsort(~known, kind="stable"), int(known.sum())
-            (rows,) = source.sum(passes.gram, point.x, index[order], self.damping, first)
-            self.gram = self.gram.extended(position[known], rows, order)
+            self.gram = Gram(point.gram.copy(), keys)
         else:
-            self.gram = Gram(*source.sum(passes.gram, point.x, index, self.damping))
-        self.keys, self.stale = keys, False
+            known, source = self.gram if self.constant else None, self.sample or problem
+            self.gram = Gram.covering(keys, known, source, point.x, index, self.damping)
+        self.stale = False
         self.constant = problem.loss.quadratic and self.sample is None
         return True
 

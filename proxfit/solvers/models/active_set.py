@@ -48,6 +48,21 @@ def _drop(R: Floats, face: Index, size: int, gone: int) -> None:
 
 
 @kernel
+def _admit(
+    H: Floats, l2: Floats, R: Floats, face: Index, size: int, j: int, ridge: float, work: Floats
+) -> None:
+    """Put the entry `j` at the end of the face, and its column in the factor."""
+    for a in range(size):
+        work[a] = H[j, face[a]]
+    _forward(R, size, work)
+    rest = (H[j, j] + l2[j]) * (1 + ridge)
+    for a in range(size):
+        R[a, size] = work[a]
+        rest -= work[a] * work[a]
+    R[size, size], face[size] = np.sqrt(max(rest, ridge * (H[j, j] + l2[j]))), j
+
+
+@kernel
 def finish(
     H: Floats,
     slope: Floats,
@@ -127,18 +142,38 @@ def finish(
                     worst = max(worst, score[j])
         for j in range(k):
             if score[j] > 0.1 * worst and changes > 1:
-                for a in range(size):
-                    step[a] = H[j, face[a]]
-                _forward(R, size, step)
-                rest = (H[j, j] + l2[j]) * (1 + ridge)
-                for a in range(size):
-                    R[a, size] = step[a]
-                    rest -= step[a] * step[a]
-                R[size, size] = np.sqrt(max(rest, ridge * (H[j, j] + l2[j])))
-                face[size], inside[j] = j, True
-                size, changes = size + 1, changes - 1
+                _admit(H, l2, R, face, size, j, ridge, step)
+                inside[j], size, changes = True, size + 1, changes - 1
         if worst == 0:  # solving again removes the ridge's bias
             refinements += 1
             if refinements > 8 or (turn > 0 and gain <= 1e-16 * total):
                 break
     return size
+
+
+@kernel
+def along(
+    H: Floats,
+    slope: Floats,
+    u: Floats,
+    terms: Floats,
+    R: Floats,
+    face: Index,
+    size: int,
+    ridge: float,
+    changes: int,
+    alphas: Floats,
+    out: Floats,
+) -> None:
+    """`finish` under each of `alphas` times the penalty in turn, into the rows of `out`."""
+    scaled, work = terms.copy(), np.empty(len(u))
+    for b in range(len(alphas)):
+        moved = False
+        for j in range(len(u)):
+            scaled[0, j], scaled[1, j] = alphas[b] * terms[0, j], alphas[b] * terms[1, j]
+            moved = moved or terms[1, j] > 0
+        for a in range(size if moved and b else 0):  # the diagonal has changed under the factor
+            _admit(H, scaled[1], R, face, a, face[a], ridge, work)
+        size = finish(H, slope, u, scaled, R, face, size, ridge, changes)
+        for j in range(len(u)):
+            out[b, j] = u[j]

@@ -3,9 +3,11 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
+from proxfit import passes
 from proxfit.arrays import Floats, Index
 from proxfit.jit import kernel
 from proxfit.penalties.elastic_net import Terms
+from proxfit.problem import Problem
 from proxfit.solvers.models import active_set, descent
 
 
@@ -30,6 +32,11 @@ class Factor:
                 return cls(L.T, face, l2, ridge)
         return None
 
+    def state(self, calls: int = 1) -> tuple[Floats, Index, int, float, int]:
+        """What the kernels take. The cap on changes lets Ctrl-C be heard about once a second."""
+        k = len(self.face)
+        return self.R, self.face, self.size, self.ridge, min(20 * k + 100, 10**9 // k**2 // calls)
+
     def fits(self, face: Index, l2: Floats) -> bool:
         """Whether this is the factor for that face and ridge."""
         same = len(face) == self.size and (np.sort(self.face[: self.size]) == face).all()
@@ -39,7 +46,9 @@ class Factor:
 class Gram:
     """Coordinate descent finds the support, and a direct solve on it finishes."""
 
-    def __init__(self, matrix: Floats) -> None:
+    def __init__(self, matrix: Floats, keys: Index | None = None) -> None:
+        #: The entries of the whole problem that the rows stand for.
+        self.keys = np.arange(len(matrix)) if keys is None else keys
         self.matrix = np.require(matrix, np.float64, ["C", "W"])
         self.factor: Factor | None = None
 
@@ -55,11 +64,17 @@ class Gram:
                 return u
             factor = self.factor = Factor.of(H, self._face(u, terms), terms.l2)
         if factor is not None:
-            # The cap keeps one call to about a second, so that Ctrl-C is heard.
-            changes = min(20 * k + 100, 10**9 // k**2)
-            state = factor.R, factor.face, factor.size, factor.ridge
-            factor.size = active_set.finish(H, slope, u, table, *state, changes)
+            factor.size = active_set.finish(H, slope, u, table, *factor.state())
         return u
+
+    def along(self, alphas: Floats, gradient: Floats, x: Floats, table: Floats) -> Floats:
+        """The minimiser under each of `alphas` times the penalty whose terms are `table`."""
+        out, table = np.tile(x, (len(alphas), 1)), np.ascontiguousarray(table)
+        terms = Terms(alphas[0] * table[0], alphas[0] * table[1], table[2], table[3])
+        if (factor := Factor.of(self.matrix, self._face(x, terms), terms.l2)) is not None:
+            state = factor.state(calls=len(alphas) // 2 + 1)
+            active_set.along(self.matrix, gradient, x.copy(), table, *state, np.array(alphas), out)
+        return out
 
     def _face(self, u: Floats, terms: Terms) -> Index:
         free = ((u != 0) | (terms.l1 == 0)) & (terms.lower < u) & (u < terms.upper)
@@ -74,15 +89,31 @@ class Gram:
             self.matrix += pair.T @ (pair / [[seen], [-expected]])
             self.factor = None
 
-    def extended(self, kept: Index, rows: Floats, order: Index) -> "Gram":
-        """A matrix of the entries `kept` and then of new `rows`, which go to the places `order`."""
-        matrix, new = np.empty((len(order), len(order))), order[len(kept) :]
-        _copy(self.matrix, kept, order[: len(kept)], matrix)
-        rows = rows[:, np.argsort(order)]
-        matrix[new], matrix[:, new] = rows, rows.T
-        gram, old = Gram(matrix), self.factor
+    @classmethod
+    def covering(
+        cls,
+        keys: Index,
+        known: "Gram | None",
+        problem: Problem,
+        x: Floats,
+        index: Index,
+        damping: float,
+    ) -> "Gram":
+        """The Hessian at `x` among the entries `index`, reusing what is `known` of it."""
+        if known is None:
+            return cls(problem.sum(passes.gram, x, index, damping)[0], keys)
+        position = np.minimum(np.searchsorted(known.keys, keys), len(known.keys) - 1)
+        held = known.keys[position] == keys
+        kept, order = position[held], np.argsort(~held, kind="stable")
+        matrix, new = np.empty((len(keys), len(keys))), order[len(kept) :]
+        _copy(known.matrix, kept, order[: len(kept)], matrix)
+        if len(new):
+            (rows,) = problem.sum(passes.gram, x, index[order], damping, len(kept))
+            rows = rows[:, np.argsort(order)]
+            matrix[new], matrix[:, new] = rows, rows.T
+        gram, old = cls(matrix, keys), known.factor
         if old is not None and not old.l2.any():
-            place = np.full(len(self.matrix), -1)
+            place = np.full(len(known.keys), -1)
             place[kept] = order[: len(kept)]
             face, R = place[old.face[: old.size]], old.R[: old.size, : old.size]
             if (face >= 0).all():
