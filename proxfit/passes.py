@@ -103,17 +103,32 @@ def apply(matrix: Bend, rows: Array) -> Array:
 
 def evaluate(block: Block, loss: Loss, x: Floats, *also: Any) -> tuple[Array, ...]:
     """The sums that make a `Point`, in one read; with an index and a damping, `gram` as well."""
+    pair = _in_one_read(block, loss, x) if loss.quadratic and not loss.multiclass else None
     at, s = scores(block, loss, x), block.weight
     room, _ = bend(block, loss, x, None)
     slope = weighted(s, at.gradient)
     if slope.ndim == 1:
-        coef, lever = block.design.rmatvec_pair(slope, s * room)
+        coef, lever = pair or block.design.rmatvec_pair(slope, s * room)
         intercept = s @ at.gradient
     else:
         coef, intercept = pull_back(block, x, slope)
         lever = coef
     sums = (s @ at.value, coef, intercept, lever, total(s, room), total(s, at.gradient**2))
     return sums + gram(block, loss, x, *also) if also else sums
+
+
+def _in_one_read(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...] | None:
+    """A quadratic loss's gradient is linear in the scores, so it need not wait for them all."""
+    known, s, y = block.memo[0], block.weight, block.y
+    if known is not None and known.x is x:
+        return None
+    rest = float(x[-1]) + (0 * s if block.offset is None else block.offset)
+    base, bent = s * loss.gradient(rest, y), s * loss.curvature(rest, y)
+    if (found := block.design.there_and_back(x[:-1], base, bent)) is None:
+        return None
+    z = found[0] + rest
+    block.memo[0] = Scores(x, z, loss.value(z, y), loss.gradient(z, y))
+    return found[1:]
 
 
 def gradient(block: Block, loss: Loss, x: Floats) -> tuple[Array, Array]:

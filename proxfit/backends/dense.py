@@ -67,6 +67,14 @@ class Dense(Design):
         kernels.sums(*self._view, self.start, r, d, first, second, None)
         return first, second
 
+    def there_and_back(self, w: Floats, base: Floats, d: Floats) -> tuple[Floats, ...] | None:
+        A, by_row, centre = self._view
+        if not (by_row and self.size > BLOCK // 4 and self.shape[1] <= 2048):
+            return None
+        z, (first, second) = np.empty(self.shape[0]), np.zeros((2, self.shape[1]))
+        kernels.there_and_back(A, centre, self.start, np.array(w), base, d, z, first, second)
+        return z, first, second
+
     def moments(self, d: Floats) -> tuple[Floats, Floats]:
         return self.moments_and_rmatvec(d, d)[:2]
 

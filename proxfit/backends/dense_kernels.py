@@ -1,7 +1,8 @@
 """Loops over a dense array, which centre and widen each value as they read it.
 
 `A` is X if `by_row`, and otherwise its transpose; either way it is in C order. Rows count from
-`start`. Where rows go four at a time, the last one is repeated to fill up.
+`start`. Rows go four at a time, one from each quarter, as memory serves four long streams faster
+than one or than four that interleave. The last row is repeated to fill up.
 """
 
 from typing import Any
@@ -27,8 +28,13 @@ def products(A: Any, by_row: bool, centre: Floats, start: int, w: Floats, z: Flo
             for i in range(n):
                 z[i] += (column[i] - c) * wj
         return
-    for i in range(0, n if count else 0, 4):
-        i1, i2, i3 = min(i + 1, n - 1), min(i + 2, n - 1), min(i + 3, n - 1)
+    quarter = (n + 3) // 4
+    for i in range(quarter if count else 0):
+        i1, i2, i3 = (
+            min(i + quarter, n - 1),
+            min(i + 2 * quarter, n - 1),
+            min(i + 3 * quarter, n - 1),
+        )
         x0, x1, x2, x3 = A[start + i], A[start + i1], A[start + i2], A[start + i3]
         z0 = z1 = z2 = z3 = 0.0
         if 16 * count < p:
@@ -76,11 +82,17 @@ def sums(
             if squares is not None:
                 squares[j] = q
         return
-    for i in range(0, n, 4):
-        i1, i2, i3 = min(i + 1, n - 1), min(i + 2, n - 1), min(i + 3, n - 1)
+    quarter = (n + 3) // 4
+    for i in range(quarter):
+        i1, i2, i3 = (
+            min(i + quarter, n - 1),
+            min(i + 2 * quarter, n - 1),
+            min(i + 3 * quarter, n - 1),
+        )
         x0, x1, x2, x3 = A[start + i], A[start + i1], A[start + i2], A[start + i3]
-        r0, r1, r2, r3 = r[i], r[i1] * (i1 - i), r[i2] * (i2 - i1), r[i3] * (i3 - i2)
-        d0, d1, d2, d3 = d[i], d[i1] * (i1 - i), d[i2] * (i2 - i1), d[i3] * (i3 - i2)
+        real1, real2, real3 = i + quarter < n, i + 2 * quarter < n, i + 3 * quarter < n
+        r0, r1, r2, r3 = r[i], r[i1] * real1, r[i2] * real2, r[i3] * real3
+        d0, d1, d2, d3 = d[i], d[i1] * real1, d[i2] * real2, d[i3] * real3
         for j in range(p):
             c = centre[j]
             v0, v1, v2, v3 = x0[j] - c, x1[j] - c, x2[j] - c, x3[j] - c
@@ -88,6 +100,47 @@ def sums(
             second[j] += d0 * v0 + d1 * v1 + d2 * v2 + d3 * v3
             if squares is not None:
                 squares[j] += d0 * v0 * v0 + d1 * v1 * v1 + d2 * v2 * v2 + d3 * v3 * v3
+
+
+@kernel
+def there_and_back(
+    A: Any,
+    centre: Floats,
+    start: int,
+    w: Floats,
+    base: Floats,
+    d: Floats,
+    z: Floats,
+    first: Floats,
+    second: Floats,
+) -> None:
+    """`z = X w`, `X^T (base + d z)` and `X^T d` for X in C order, reading each row just once."""
+    n, p = len(z), len(w)
+    quarter = (n + 3) // 4
+    for i in range(quarter):
+        i1, i2, i3 = (
+            min(i + quarter, n - 1),
+            min(i + 2 * quarter, n - 1),
+            min(i + 3 * quarter, n - 1),
+        )
+        x0, x1, x2, x3 = A[start + i], A[start + i1], A[start + i2], A[start + i3]
+        z0 = z1 = z2 = z3 = 0.0
+        for j in range(p):
+            c, wj = centre[j], w[j]
+            z0 += (x0[j] - c) * wj
+            z1 += (x1[j] - c) * wj
+            z2 += (x2[j] - c) * wj
+            z3 += (x3[j] - c) * wj
+        z[i3], z[i2], z[i1], z[i] = z3, z2, z1, z0
+        real1, real2, real3 = i + quarter < n, i + 2 * quarter < n, i + 3 * quarter < n
+        d0, d1, d2, d3 = d[i], d[i1] * real1, d[i2] * real2, d[i3] * real3
+        r0, r1 = base[i] + d0 * z0, base[i1] * real1 + d1 * z1
+        r2, r3 = base[i2] * real2 + d2 * z2, base[i3] * real3 + d3 * z3
+        for j in range(p):
+            c = centre[j]
+            v0, v1, v2, v3 = x0[j] - c, x1[j] - c, x2[j] - c, x3[j] - c
+            first[j] += r0 * v0 + r1 * v1 + r2 * v2 + r3 * v3
+            second[j] += d0 * v0 + d1 * v1 + d2 * v2 + d3 * v3
 
 
 @kernel

@@ -58,6 +58,10 @@ class Design(ABC):
         """`X^T r` and `X^T d` for two vectors, in one read where the design can."""
         return self.rmatvec(r), self.rmatvec(d)
 
+    def there_and_back(self, w: Floats, base: Array, d: Array) -> tuple[Array, ...] | None:
+        """`z = X w`, `X^T (base + d z)` and `X^T d` in one read, or None if that gains nothing."""
+        return None
+
     @abstractmethod
     def moments(self, d: Array) -> tuple[Array, Array]:
         """Each column's sum, and sum of squares, under the row weights `d`."""

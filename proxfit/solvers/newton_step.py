@@ -46,7 +46,7 @@ class Stepper:
             if not self._wants_gram(problem, point, len(index), keys is not index):
                 kind = Columns if _descends(problem, point, keys is not index) else Products
                 model = kind(problem, point.x, index, self.damping)
-                target, done = model.minimise(gradient, x, terms, 1e-3)
+                target, done = model.minimise(gradient, x, terms, 1e-3 if exact else 3e-2)
                 self.crawled = self.crawled or not done
                 self.gram, renewed = None, True
             if target is None:

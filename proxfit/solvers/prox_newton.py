@@ -51,7 +51,8 @@ class Search:
 
     def __init__(self) -> None:
         self.set, self.stepper = WorkingSet(), Stepper()
-        self.sampled = False
+        #: Whether a sample has been tried, and whether one has been in use.
+        self.sampled = self.on_sample = False
         #: Whether the last iteration got anywhere, and the largest score that it left.
         self.progressed, self.worst = True, math.inf
 
@@ -72,7 +73,7 @@ class Search:
             return (None if few else self._from_sample(problem, x)) or point
         top = problem.penalty.alpha_max(-point.gradient[..., :-1])
         if 1 < top < math.inf and not _by_columns(problem):
-            stages = min(int(math.log(top, 5)), 12)
+            stages = min(int(math.log(top, 3 if problem.loss.quadratic else 5)), 12)
             for stage in range(stages, 0, -1):
                 easier = problem.times(top ** (stage / (stages + 1)))
                 point = self.advance(easier, point, 1e-2) or point
@@ -87,14 +88,19 @@ class Search:
         if (sample := self._sample(problem)) is None:
             return None
         search, point, least = Search(), sample.at(x), problem.facts.least
-        search.sampled = True
+        search.sampled = search.on_sample = self.on_sample = True
         for _ in range(12):
             before = sample.value(point)
             point = search.advance(sample, point, 1e-3) or point
             # Beyond this the steps only fit the sample's noise.
-            if before - sample.value(point) < 1e-2 * (before - least):
+            if (
+                before - sample.value(point) < 1e-2 * (before - least)
+                or search.worst < 1e-6 * point.pull
+            ):
                 break
         self.stepper.damping = search.stepper.damping
+        if search.stepper.constant and len(search.set.index) == x.size:
+            self.set, self.stepper.gram, self.stepper.stale = search.set, search.stepper.gram, False
         new = problem.at(point.x)
         return new if problem.value(new) - least < 1.5 * (sample.value(point) - least) else None
 
@@ -112,13 +118,16 @@ class Search:
         table, n, p = term_table(problem), problem.facts.count, problem.n_features
         # Zeros that nearly violate are taken too, or each would cost another pass.
         margin = 1.0 if point.x.size <= 32 else 0.15
+        # A constant Hessian of a sample is cheap enough to take whole, and once.
+        whole = self.on_sample and problem.loss.quadratic and point.x.size <= 256
+        margin = math.inf if whole else margin
         found = scan(point.x, point.gradient, table, problem.spread, margin)
         if not found.worst > 0:
             return None
         # Coordinate descent is linear in the set's size, so it can afford a much larger one.
-        most = max(len(found.held), 96 if n > 10 * p else 64)
+        most = point.x.size if whole else max(len(found.held), 48 if n > p else 64)
         if _by_columns(problem):
-            most = max(2 * most, 4096)
+            most = max(2 * most, 1024)
         elif p > n:
             most = max(most, n // 4)
         complete = self.set.update(found, most, point.x.shape)
