@@ -17,7 +17,7 @@ from proxfit.penalties.elastic_net import Terms, violation
 from proxfit.problem import Point, Problem
 from proxfit.solvers import ProxNewton, Run, Solver
 from proxfit.solvers.models import Gram, change
-from proxfit.solvers.prox_newton import flat_terms, pick
+from proxfit.solvers.working_set import term_table, terms_of
 
 #: The largest working set whose Hessian is worth decomposing.
 LARGEST = 512
@@ -33,7 +33,8 @@ class SignedNewton(Solver):
 
     def iterate(self, problem: Problem, run: Run) -> Iterator[Point]:
         point, damping = problem.at(run.x), 0.05
-        terms = flat_terms(problem)
+        table = term_table(problem)
+        terms = Terms(*table)
         for n in count(1):
             yield point
             if n % 100 == 0:  # by now the boundary has settled
@@ -45,7 +46,7 @@ class SignedNewton(Solver):
             index = _working_set(problem, point, terms)
             if len(index) > LARGEST:
                 break
-            new, damping = _step(problem, point, index, pick(terms, point.x, index), damping)
+            new, damping = _step(problem, point, index, terms_of(table, index), damping)
             new = new or _sharpened(problem, point)
             if new is point:
                 return
