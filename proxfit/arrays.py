@@ -14,6 +14,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 EPS = float(np.finfo(np.float64).eps)
 TINY = float(np.finfo(np.float64).tiny)
+_ON_HOST = (np.ndarray, np.generic, float, int)
 
 
 def library(array: Any) -> str | None:
@@ -21,7 +22,7 @@ def library(array: Any) -> str | None:
 
     None stands for what NumPy reads as it is: its own arrays, SciPy's, frames and lists.
     """
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _ON_HOST):
         return None
     roots = [kind.__module__.partition(".")[0] for kind in type(array).__mro__]
     for root in roots:
@@ -32,7 +33,7 @@ def library(array: Any) -> str | None:
 
 def namespace(array: Array) -> Any:
     """The array API namespace that `array` belongs to."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _ON_HOST):
         return np
     from array_api_compat import array_namespace
 

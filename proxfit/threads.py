@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
+_CORES = os.cpu_count() or 1
 
 
 @cache
@@ -28,7 +29,7 @@ class Threads:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="proxfit")
+        self._pool = ThreadPoolExecutor(_CORES, thread_name_prefix="proxfit")
         self._users = 0
         self._limits: list[int] = []
 
@@ -62,7 +63,7 @@ class Threads:
         if len(items) == 1:
             return [function(items)]
         with self:
-            count = min(max(self._limits, default=os.cpu_count() or 1), len(items))
+            count = min(max(self._limits, default=_CORES), len(items))
             cuts = [len(items) * i // count for i in range(count + 1)]
             first, *rest = (items[a:b] for a, b in zip(cuts, cuts[1:], strict=False))
             futures = [self._pool.submit(function, run) for run in rest]

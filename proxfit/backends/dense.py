@@ -128,7 +128,7 @@ class Dense(Design):
         n, p = self.shape
         return [
             (rows, self._view_of(rows))
-            for rows in slices(n, min(max(BLOCK // max(p, 1), 256), 2**14))
+            for rows in slices(n, min(max(BLOCK // max(p, 1), 256), 2**16))
         ]
 
     def _view_of(self, rows: slice) -> "Dense":

@@ -2,17 +2,28 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from proxfit.arrays import Floats, Index
-from proxfit.backends import Local
 from proxfit.penalties.elastic_net import Terms, violation
 from proxfit.problem import Point, Problem
 from proxfit.solvers.models import Columns, Gram, Products, change
 
 #: The largest working set that gets a Gram matrix.
 LARGEST_GRAM = 2048
+
+
+class Part(NamedTuple):
+    """What a step must know when its problem is a copy of the working set's columns."""
+
+    #: The places of the step's entries in the whole problem.
+    keys: Index
+    #: Whether the model's minimiser is wanted exactly.
+    exact: bool
+    #: Whether coordinate descent can run on the columns.
+    descends: bool
 
 
 class Stepper:
@@ -32,28 +43,22 @@ class Stepper:
         self.rough = False
 
     def step(
-        self, problem: Problem, point: Point, index: Index, keys: Index, terms: Terms,
-        exact: bool = True,
-    ) -> Point | None:  # fmt: skip
-        """A lower point that differs in the entries `index` alone, or None.
-
-        `keys` names those entries in the whole problem, of which this may be a part.
-        """
+        self, problem: Problem, point: Point, index: Index, terms: Terms, part: Part | None = None
+    ) -> Point | None:
+        """A lower point that differs in the entries `index` alone, or None."""
         x, gradient = point.x.ravel()[index], point.gradient.ravel()[index]
+        keys, exact, descends = part or Part(index, exact=True, descends=False)
         while True:
-            self.rough = False
-            target = None
-            if not self._wants_gram(problem, point, len(index), keys is not index):
-                kind = Columns if _descends(problem, point, keys is not index) else Products
-                model = kind(problem, point.x, index, self.damping)
-                target, done = model.minimise(gradient, x, terms, 1e-3 if exact else 3e-2)
-                self.crawled = self.crawled or not done
-                self.gram, renewed = None, True
-            if target is None:
+            if self._wants_gram(problem, point, len(index), descends):
                 renewed = self._update_gram(problem, point, index, keys)
                 assert self.gram is not None
                 target = self.gram.minimise(gradient, x, terms, exact=exact)
                 self.rough = not self.constant and (self.sample is not None or not renewed)
+            else:
+                model = (Columns if descends else Products)(problem, point.x, index, self.damping)
+                target, done = model.minimise(gradient, x, terms, 1e-3 if exact else 3e-2)
+                self.crawled = self.crawled or not done
+                self.gram, self.constant, self.rough, renewed = None, False, False, True
             new, length = self._search(problem, point, index, target, terms)
             if new is not None:
                 self._learn(problem, point, new, index, terms, length, renewed)
@@ -65,19 +70,18 @@ class Stepper:
             else:
                 self.damping, self.stale, point = 1e-4, True, replace(point, gram=None)
 
-    def _wants_gram(self, problem: Problem, point: Point, k: int, part: bool) -> bool:
-        n = problem.facts.count
+    def _wants_gram(self, problem: Problem, point: Point, k: int, descends: bool) -> bool:
+        n, size = problem.facts.count, max(problem.facts.size, 1)
         if k > LARGEST_GRAM:
             return False
         if self.crawled or problem.rows.remote or n * k * k < 1e6:
             return True
-        # What a Gram matrix costs, in products with these columns.
-        cost = n * k * k / (8 * max(problem.facts.size, 1) * point.w[..., 0].size)
-        if _descends(problem, point, part):
-            return cost < 12 or (
-                problem.loss.quadratic and 2 * problem.facts.size > n * k > k * k / 3
-            )
-        return k <= max(3 * n, 256) and cost < 600
+        # What a Gram matrix costs, counted in products with the problem's columns.
+        cost = n * k * k / (8 * size * point.w[..., 0].size)
+        if not descends:
+            return k <= max(3 * n, 256) and cost < 600
+        # A constant matrix is built only once, which pays on full columns.
+        return cost < 12 or (problem.loss.quadratic and 2 * size > n * k and k < 3 * n)
 
     def _update_gram(self, problem: Problem, point: Point, index: Index, keys: Index) -> bool:
         """Make the Gram matrix fit the working set. Returns whether it is of this very point."""
@@ -134,9 +138,16 @@ class Stepper:
         return found, low
 
     def _learn(
-        self, problem: Problem, old: Point, new: Point, index: Index, terms: Terms, length: float,
+        self,
+        problem: Problem,
+        old: Point,
+        new: Point,
+        index: Index,
+        terms: Terms,
+        length: float,
         renewed: bool,
-    ) -> None:  # fmt: skip
+    ) -> None:
+        """Adapt the damping, and decide whether the Gram matrix and the sample still serve."""
         if length < 1:
             self.damping = min(max(self.damping, 1e-4) / length, 0.5)
         elif self.damping:
@@ -156,9 +167,3 @@ class Stepper:
         if not self.stale or (self.sample is not None and length == 1 and after < 0.5 * before):
             self.stale = False
             self.gram.correct(xs[1] - xs[0], gs[1] - gs[0])
-
-
-def _descends(problem: Problem, point: Point, part: bool) -> bool:
-    """Whether coordinate descent can run on the columns, which must be a working set's copy."""
-    local = isinstance(problem.rows, Local) and problem.rows.whole.design.descends
-    return local and part and point.x.ndim == 1

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from proxfit import certificate, passes
-from proxfit.arrays import Floats, Index
+from proxfit.arrays import Floats
 from proxfit.backends import Local
 from proxfit.penalties import ElasticNet
-from proxfit.penalties.elastic_net import Terms
 from proxfit.problem import Point, Problem
 from proxfit.solvers.base import Run, Solver
-from proxfit.solvers.newton_step import Stepper
+from proxfit.solvers.newton_step import Part, Stepper
 from proxfit.solvers.sampling import sample_rows
 from proxfit.solvers.working_set import WorkingSet, scan, term_table, terms_of
 
@@ -93,10 +92,8 @@ class Search:
             before = sample.value(point)
             point = search.advance(sample, point, 1e-3) or point
             # Beyond this the steps only fit the sample's noise.
-            if (
-                before - sample.value(point) < 1e-2 * (before - least)
-                or search.worst < 1e-6 * point.pull
-            ):
+            slow = before - sample.value(point) < 1e-2 * (before - least)
+            if slow or search.worst < 1e-6 * point.pull:
                 break
         self.stepper.damping = search.stepper.damping
         if search.stepper.constant and len(search.set.index) == x.size:
@@ -115,36 +112,42 @@ class Search:
 
     def advance(self, problem: Problem, point: Point, tol: float) -> Point | None:
         """One iteration, or None if no step goes down."""
-        table, n, p = term_table(problem), problem.facts.count, problem.n_features
-        # Zeros that nearly violate are taken too, or each would cost another pass.
-        margin = 1.0 if point.x.size <= 32 else 0.15
-        # A constant Hessian of a sample is cheap enough to take whole, and once.
-        whole = self.on_sample and problem.loss.quadratic and point.x.size <= 256
-        margin = math.inf if whole else margin
+        table = term_table(problem)
+        margin, fewest = self._appetite(problem, point.x.size)
         found = scan(point.x, point.gradient, table, problem.spread, margin)
         if not found.worst > 0:
             return None
-        # Coordinate descent is linear in the set's size, so it can afford a much larger one.
-        most = point.x.size if whole else max(len(found.held), 48 if n > p else 64)
-        if _by_columns(problem):
-            most = max(2 * most, 1024)
-        elif p > n:
-            most = max(most, n // 4)
-        complete = self.set.update(found, most, point.x.shape)
-        index, k = self.set.index, len(self.set.columns)
+        complete = self.set.update(found, max(len(found.held), fewest), point.x.shape)
+        index, k, p = self.set.index, len(self.set.columns), problem.n_features
         narrow = 4 * k <= p and not self.stepper.sample
         if isinstance(problem.rows, Local) and k and (narrow or _by_columns(problem)):
-            settled = complete and (found.excess < 2 * margin or n > 10 * p)
+            # On wide dense data, a long step wakes columns that were nowhere near moving.
+            calm = found.excess < 2 * margin or problem.facts.count > 10 * p or _by_columns(problem)
+            settled = complete and calm
             new = self._advance_on_part(problem, point, table, tol, found.worst, settled)
         else:
             self._sample(problem)
             point = problem.at(point.x) if math.isnan(point.loss) else point
-            new = self.stepper.step(problem, point, index, index, terms_of(table, index))
+            new = self.stepper.step(problem, point, index, terms_of(table, index))
         if new is not None:
             self.worst = scan(new.x, new.gradient, table, problem.spread).worst
             fell = not problem.value(point) - problem.value(new) <= point.noise
             self.progressed = fell or self.worst < 0.7 * found.worst or self.stepper.rough
         return new
+
+    def _appetite(self, problem: Problem, size: int) -> tuple[float, int]:
+        """How near to violating a zero must be to join, and how many may join a small support.
+
+        Taking too few costs passes over X, and taking too many makes each step dear.
+        """
+        n, p = problem.facts.count, problem.n_features
+        if size <= 32:
+            return 1.0, size
+        if self.on_sample and problem.loss.quadratic and size <= 256:
+            return math.inf, size  # this Hessian is cheap, and needed just once
+        if _by_columns(problem):
+            return 0.15, 4 * self.set.index.size or 1024
+        return 0.15, 48 if n > p else max(64, n // 4)
 
     def _advance_on_part(
         self, problem: Problem, point: Point, table: Floats, tol: float, worst: float, settled: bool
@@ -154,6 +157,8 @@ class Search:
         They go all the way only if the set is `settled`: likely to hold the solution.
         """
         part, keys = self.set.part(problem), self.set.index
+        assert isinstance(part.rows, Local) and isinstance(problem.rows, Local)
+        how = Part(keys, settled, point.x.ndim == 1 and part.rows.whole.design.descends)
         both = np.append(self.set.columns, problem.n_features)
         classes, within = np.divmod(keys, problem.n_features + 1)
         index, terms = classes * len(both) + np.searchsorted(both, within), terms_of(table, keys)
@@ -165,7 +170,7 @@ class Search:
         )
         table, spread = np.array(terms), problem.spread[within]
         for _ in range(12):
-            if (new := self.stepper.step(part, here, index, keys, terms, settled)) is None:
+            if (new := self.stepper.step(part, here, index, terms, how)) is None:
                 break
             here, value = new, part.penalty.value(new.w)
             left = scan(here.x.ravel()[index], here.gradient.ravel()[index], table, spread).worst
@@ -178,20 +183,9 @@ class Search:
             return None
         x = np.zeros(point.x.shape)
         x[..., both] = here.x
-        assert isinstance(part.rows, Local) and isinstance(problem.rows, Local)
         passes.hand_over(part.rows.blocks, problem.loss, here.x, problem.rows.blocks, x)
         return problem.at(x)
 
 
 def _by_columns(problem: Problem) -> bool:
     return isinstance(problem.rows, Local) and problem.rows.whole.design.prefers_columns
-
-
-def flat_terms(problem: Problem) -> Terms:
-    """The penalty's terms for a row of `x`."""
-    return Terms(*term_table(problem))
-
-
-def pick(terms: Terms, x: Floats, index: Index) -> Terms:
-    """The terms of some entries of `x.ravel()`."""
-    return terms_of(np.array(terms), index)
