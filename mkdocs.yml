@@ -1,0 +1,74 @@
+site_name: proxfit
+site_description: Elastic-net models and ensemble pruning, certified by a duality gap
+# Links name files, so the built site also opens without a server.
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 2}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false}
+            filters: ["!^_"]
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_labels: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Start here:
+      - Overview: index.md
+      - Tutorial: tutorial.md
+  - Guides:
+      - Estimators and paths: estimators.md
+      - Choosing a solver: solvers.md
+      - Pruning ensembles: pruning.md
+      - Cost-sensitive classification: costs.md
+      - PyTorch, CuPy and Dask: backends.md
+      - The CVXPY reference: reference.md
+      - Validation: validation.md
+      - Comparing solvers: studies.md
+      - Extending: extending.md
+      - Architecture: architecture.md
+  - Mathematics:
+      - The objective: objective.md
+      - The certificate: certificate.md
+  - Benchmarks:
+      - Results: benchmarks.md
+      - Real data sets: data.md
+  - Moving from:
+      - glmnet or scikit-learn: glmnet.md
+      - empulse: from-empulse.md
+      - PyPruning: from-pypruning.md
+  - API reference:
+      - Estimators, paths and plots: api-estimators.md
+      - Problems and solvers: api-core.md
+      - Losses and penalties: api-objective.md
+      - Pruning: api-pruning.md
+      - Costs: api-costs.md
+      - Reference, validation and studies: api-checking.md
