@@ -1,7 +1,7 @@
 """Install proxfit in each way that users do, and try it: `python -m validation.install`.
 
 Each way gets a clean environment outside the checkout. The git URL installs the last commit. The
-wheel is installed once more with every dependency at its lower bound, and must pass the tests there.
+wheel is installed once more with every dependency at its lower bound, and must pass tests there.
 """
 
 import argparse
@@ -22,8 +22,17 @@ result = pf.ElasticNetRegressor().fit(*load_diabetes(return_X_y=True)).result_
 assert result.converged
 print(result.message)
 """
-#: Tests that need nothing beyond the dependencies themselves, pytest, hypothesis and Matplotlib.
-TESTS = ["solvers", "estimators", "pruning", "costs", "test_hard_cases.py", "test_problem.py"]
+#: The tests that are run at the lower bounds.
+TESTS = [
+    "solvers",
+    "estimators",
+    "pruning",
+    "costs",
+    "backends/test_dask.py",
+    "test_hard_cases.py",
+    "test_plots.py",
+    "test_problem.py",
+]
 
 
 def run(*command: object, cwd: Path) -> None:
@@ -36,7 +45,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=ways, default=ways)
     chosen = parser.parse_args().only
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    bounds = project["dependencies"] + project["optional-dependencies"]["plot"]
+    extras = project["optional-dependencies"]
+    bounds = project["dependencies"] + extras["plot"] + extras["dask"]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         run(sys.executable, "-m", "build", "--quiet", "--outdir", folder, ROOT, cwd=folder)
@@ -54,7 +64,9 @@ def main() -> None:
             scripts = folder / way / "bin"
             run(scripts / "pip", "install", "--quiet", *requirements[way], cwd=folder)
             run(scripts / "python", "-c", FIT, cwd=folder)
-            run(scripts / "proxfit", "validate", cwd=folder)
+            # How proxfit was packaged does not bear on the backends, but the versions do.
+            backends = [] if way == "lowest" else ["--backends", "numpy"]
+            run(scripts / "proxfit", "validate", *backends, cwd=folder)
             if way == "lowest":
                 run(scripts / "pytest", "-q", *TESTS, cwd=ROOT / "tests")
     print(f"Installed and validated: {', '.join(chosen)}")
