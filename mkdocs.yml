@@ -6,7 +6,8 @@ use_directory_urls: false
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
+extra_css: [site.css]
 
 validation:
   omitted_files: warn
