@@ -56,7 +56,7 @@ def main() -> None:
             "wheel": [wheel],
             "sdist": [next(folder.glob("*.tar.gz"))],
             "git": [f"git+{ROOT.as_uri()}"],
-            "lowest": [wheel, *lowest, "pytest", "hypothesis", "polars"],
+            "lowest": [wheel, *lowest, "pytest", "hypothesis", "polars", "pyarrow"],
         }
         for way in chosen:
             print(f"== {way}", flush=True)
