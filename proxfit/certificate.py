@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from proxfit import passes
-from proxfit.arrays import EPS, TINY, Array, Floats, Index, namespace
+from proxfit import inherited, passes
+from proxfit.arrays import TINY, Array, Floats, Index, namespace
 from proxfit.backends import Block
 from proxfit.losses import Loss
-from proxfit.penalties import ElasticNet
+from proxfit.penalties import ElasticNet, Penalty
 from proxfit.problem import ROUNDING, Point, Problem
 from proxfit.threads import threads
 
@@ -59,6 +59,7 @@ def certify(problem: Problem, coef: Any, intercept: Any = 0.0) -> Certificate:
 def obstacle(problem: Problem) -> str | None:
     """Why no useful bound exists for this problem, or None if one does."""
     loss, penalty = problem.loss, problem.penalty
+    inherited.check_loss(problem)
     if not (loss.convex and penalty.convex):
         return "the problem is not convex"
     if not loss.defines("conjugate"):
@@ -66,6 +67,8 @@ def obstacle(problem: Problem) -> str | None:
     free = penalty.unpenalised(problem.coef_shape)
     if not penalty.certifies:
         return "the penalty has no conjugate" if free is None else "there is no penalty"
+    if inherited.wrong_conjugate(problem):
+        return "the penalty changes the value that its inherited conjugate belongs to"
     if free is not None and free.sum() > MOST_PINNED:
         return f"more than {MOST_PINNED} coefficients are unpenalised"
     return None
@@ -80,8 +83,9 @@ def _step(problem: Problem, point: Point) -> Any:
 def residual(problem: Problem, point: Point) -> Floats:
     """The size of each entry of the objective's least subgradient."""
     sizes = np.abs(point.gradient)
-    step = _step(problem, point)
-    sizes[..., :-1] = problem.penalty.residual(point.w, point.gradient[..., :-1], step)
+    step, penalty = _step(problem, point), problem.penalty
+    measure = Penalty.residual if inherited.source(penalty, "residual") else type(penalty).residual
+    sizes[..., :-1] = measure(penalty, point.w, point.gradient[..., :-1], step)
     return sizes
 
 

@@ -1,8 +1,11 @@
 """Argument checks. Each error names the argument and what it must be."""
 
 import math
+import os
 from collections.abc import Mapping
+from functools import cache
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +13,9 @@ import numpy as np
 from proxfit.arrays import Floats, to_host
 
 T = TypeVar("T")
+
+#: The float64 numbers that a fit holds at its peak, for each coefficient and for each score.
+PER_COEFFICIENT, PER_SCORE = 14, 9
 
 
 def number(
@@ -65,3 +71,29 @@ def per_row(name: str, value: Any, n: int, *, ndim: tuple[int, ...] = (1,)) -> F
             f"{name} must have one entry for each of the {n} rows of X, got shape {array.shape}"
         )
     return array
+
+
+@cache
+def memory() -> float:
+    """The bytes of memory that this machine, or the container on it, has. Infinite if unknown."""
+    if not hasattr(os, "sysconf"):
+        return math.inf
+    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        if os.access(name, os.R_OK) and (limit := Path(name).read_text().strip()).isdigit():
+            size = min(size, int(limit))
+    return size
+
+
+def room(what: str, numbers: float, advice: str) -> None:
+    """Refuse `what` if that many float64 numbers cannot fit in memory."""
+    if 8 * numbers > memory():
+        raise ValueError(
+            f"the problem is too large for memory: {what} need about {8e-9 * numbers:,.1f} GB, "
+            f"and the limit is the {1e-9 * memory():,.1f} GB of this machine. {advice}"
+        )
+
+
+def room_for_columns(count: int) -> None:
+    """Refuse an X so wide that its coefficients cannot fit in memory, however sparse it is."""
+    room(f"the {count:,} columns of X", PER_COEFFICIENT * float(count), "Drop the empty columns.")

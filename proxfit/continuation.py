@@ -70,7 +70,7 @@ def follow(
     run = new_run(problem, tol, None, random_state)
     point = null_point(problem)
     done = 0
-    quick = isinstance(pick(solver, problem), ProxNewton) and least_squares_path.applies(problem)
+    quick = type(pick(solver, problem)) is ProxNewton and least_squares_path.applies(problem)
     runs = least_squares_path.follow(problem, alphas, point, tol)
     while quick:
         with threads:

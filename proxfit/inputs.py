@@ -32,6 +32,7 @@ def matrix(X: Any) -> Array:
         raise ValueError(
             f"X has 0 {what}(s) (shape={tuple(X.shape)}) while a minimum of 1 is required."
         )
+    checks.room_for_columns(X.shape[1])
     return X
 
 

@@ -208,6 +208,7 @@ def path(
         y = inputs.vector(y)
     problem = Problem(X, y, loss, unit, sample_weight, offset, fit_intercept, standardize)
 
+    grid.require_room(problem, None if max_nonzero is None else 1)
     alphas = grid.values(problem)
     runs = [alphas] if warm else alphas[:, None]
     fits: Iterable[Result] = (
@@ -236,7 +237,14 @@ class Grid:
             given = np.atleast_1d(checks.floats("alphas", alphas))
             if given.ndim != 1 or not len(given) or given.min() < 0:
                 raise ValueError("alphas must be a count, or a list of numbers that are at least 0")
-            self.given = np.sort(given)[::-1].copy()
+            self.given, self.count = np.sort(given)[::-1].copy(), len(given)
+
+    def require_room(self, problem: Problem, count: int | None = None) -> None:
+        """Refuse a path whose fits, all or the first `count`, cannot be kept in memory."""
+        count, size = count or self.count, math.prod(problem.coef_shape)
+        # Each fit is held twice while the path is put together, beside a result of about 500 bytes.
+        numbers = checks.PER_COEFFICIENT * size + count * (2.0 * size + 64)
+        checks.room(f"{count:,} alphas of {size:,} coefficients", numbers, "Use fewer alphas.")
 
     def values(self, problem: Problem) -> Floats:
         """The multiples of the problem's penalty to fit, largest first."""

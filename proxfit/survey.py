@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from proxfit import passes
+from proxfit import checks, passes
 from proxfit.arrays import Array, Floats, Mask, to_host
-from proxfit.backends import Block, Rows
+from proxfit.backends import Block, Local, Rows
 from proxfit.losses import Loss
 
 
@@ -84,6 +84,8 @@ def survey(rows: Rows, loss: Loss) -> Survey:
         raise ValueError(f"y has the label {len(target) - 1}, but there are {outputs} classes")
     if loss.classifies and not outputs and np.count_nonzero(target) < 2:
         raise ValueError("y has only one class among the rows with any weight; two are needed")
+    if classes and not outputs:
+        _require_room(rows, classes)
     shape = () if classes is None else (classes,)
     if first["offset_mean"] is not None and first["offset_mean"].shape != shape:
         wanted = "one number" if classes is None else f"{classes} numbers, one per class,"
@@ -101,6 +103,14 @@ def survey(rows: Rows, loss: Loss) -> Survey:
         offset_size=math.sqrt(mean("offset_square")),
         pivot=max(looks, key=lambda look: look["heaviest"])["pivot"],
     )
+
+
+def _require_room(rows: Rows, classes: int) -> None:
+    """Each class has its own coefficients and scores. A card or a cluster holds its own scores."""
+    here = isinstance(rows, Local) and rows.whole.design.device is None
+    each = checks.PER_COEFFICIENT * rows.width + checks.PER_SCORE * rows.length * here
+    what = f"the {classes:,} classes of y, on {rows.length:,} rows and {rows.width:,} columns,"
+    checks.room(what, float(classes) * each, "If y is a quantity, fit a regression.")
 
 
 def normalised(block: Block, weight: float, shift: float) -> Block:

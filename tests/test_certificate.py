@@ -63,5 +63,8 @@ def test_a_conjugate_that_belongs_to_another_penalty_is_refused():
         def value(self, w):
             return super().value(w) / 2
 
+        def conjugate(self, v):
+            return super().conjugate(v)
+
     with pytest.raises(ValueError, match="does not belong"):
         pf.solve(pf.Problem(**make(penalty=Halved(0.1, 1.0))))

@@ -61,6 +61,7 @@ class Search(LinearModel):
         flags = self.fit_intercept, self.standardize
         whole = Problem(array, y, loss, units[0], weight, offset, *flags)
         pick(self.solver, whole)
+        grid.require_room(whole)
         data = Folds.of(whole, X, sample_weight)
         folds = splits(self.cv, X, data.y, groups, loss.classifies)
         grids = np.array([grid.values(whole.with_penalty(unit)) for unit in units])

@@ -72,6 +72,8 @@ class Function(Solver):
     native = False
 
     def __init__(self, function: Callable[[Problem, Run], Any]) -> None:
+        if isinstance(function, type) and issubclass(function, Solver):
+            raise TypeError(f"solver must be an object, not a class: pass {function.__name__}()")
         self.function = function
         self.name = getattr(function, "__name__", type(function).__name__)
 
@@ -83,5 +85,12 @@ class Function(Solver):
                     f"solver {self.name} must yield or return (coef, intercept), "
                     f"got {type(pair).__name__}"
                 )
-            finite = all(np.isfinite(to_host(part)).all() for part in pair)
-            yield problem.pack(*pair) if finite else np.full(run.x.shape, np.nan)
+            yield np.full(run.x.shape, np.nan) if any(map(_blown, pair)) else problem.pack(*pair)
+
+
+def _blown(part: Any) -> bool:
+    """Whether these are numbers that have diverged. What is no number, `pack` refuses by name."""
+    if part is None:
+        raise TypeError("a solver's coef and intercept must be numbers, got None; use 0 for none")
+    values = to_host(part)
+    return values.dtype.kind == "f" and not np.isfinite(values).all()

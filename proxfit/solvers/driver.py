@@ -32,6 +32,29 @@ class Judge:
         self._objective, self._gap = 0.0, math.inf
         self._top = 1.0
         self._null: float | None = None
+        # The iterations at which a plain and a polished proof are next due.
+        self._next_proof, self._next_polish, self._polished = 1, 8, 0.0
+
+    def review(self, point: Point, objective: float, n: int, passes: float, brief: bool) -> bool:
+        """Make the proofs that are due at iteration `n`, and say whether the point will do."""
+        # A proof can cost more than an iteration, so long runs try one every 5% of the way.
+        if n >= self._next_proof:
+            self._next_proof = n + 1 + n // 20
+            self.prove(point, objective, brief=brief or self.problem.rows.remote)
+        if self.accepts(point, objective):
+            return True
+        if n < self._next_polish:
+            return False
+        self.prove(point, objective, effort=max(passes - self._polished, 1.0))
+        self._next_polish, self._polished = n + 4 + n // 4, passes
+        return self.accepts(point, objective)
+
+    def last_try(self, point: Point, passes: float) -> None:
+        """Spend as much on proving the final point as the run has spent on finding it."""
+        objective = self.problem.value(point)
+        self.prove(point, objective)
+        if not self.accepts(point, objective):
+            self.prove(point, objective, effort=max(passes, 200.0))
 
     def gap(self, objective: float) -> float:
         """The least proven gap of a point with this objective."""
@@ -85,8 +108,7 @@ def drive(
     problem, began = run.problem.metered(), time.perf_counter()
     judge, budget = Judge(run.problem.metered(), run.tol), max_iter or solver.max_iter
     trace: list[tuple[float, float, float, float]] = []
-    point, objective, converged, ending = None, math.inf, False, "stalled"
-    next_proof, next_polish, polished = 1, 8, 0.0
+    point, converged, ending = None, False, "stalled"
     with ExitStack() as stack:
         if solver.native:
             stack.enter_context(threads)
@@ -99,48 +121,29 @@ def drive(
                     ending = "diverged"
                     break
                 point, objective, passes = new, problem.value(new), problem.meter[0]
-            # A proof can cost more than an iteration, so long runs try one every 5% of the way.
-            if n >= next_proof:
-                next_proof = n + 1 + n // 20
-                judge.prove(point, objective, brief=run.brief or problem.rows.remote)
-            converged = judge.accepts(point, objective)
-            if n >= next_polish and not converged:
-                judge.prove(point, objective, effort=max(passes - polished, 1.0))
-                next_polish, polished = n + 4 + n // 4, passes
-                converged = judge.accepts(point, objective)
+                converged = judge.review(point, objective, n, passes, run.brief)
             trace.append((passes, time.perf_counter() - began, objective, judge.gap(objective)))
             shown = watch(point) if watch else None
             if bar is not None:
-                extra = {} if judge.obstacle else {"gap": f"{judge.gap(objective):.1e}"}
-                bar.set_postfix(shown or {"objective": f"{objective:.6g}", **extra}, refresh=False)
+                bar.set_postfix(shown or _figures(judge, objective), refresh=False)
                 bar.update()
             if converged or n >= budget:
-                ending = "budget"
+                ending = "rounding" if converged else "budget"  # why, should the verdict be no
                 break
-        if point is None:
-            point = run.point or problem.at(run.x)
-            objective = problem.value(point)
+
+        stack.enter_context(np.errstate(all="ignore"))
+        point = point or run.point or problem.at(run.x)
         if not converged:
-            judge.prove(point, objective)
-            if not judge.accepts(point, objective):
-                judge.prove(point, objective, effort=max(problem.meter[0], 200.0))
+            judge.last_try(point, problem.meter[0])
         coef, intercept, point = _as_returned(judge.problem, point)
-        objective = problem.value(point)
-        if not judge.accepts(point, objective) and converged:
-            ending = "rounding"
-        converged = judge.accepts(point, objective) and ending != "diverged"
-    gap, measure = judge.gap(objective), certificate.stationarity(problem, point)
+        objective, measure = problem.value(point), certificate.stationarity(problem, point)
+        gap, converged = judge.gap(objective), judge.accepts(point, objective)
+    converged = converged and ending != "diverged"
     passes = trace.pop()[0] if trace else problem.meter[0]
     trace.append((passes, time.perf_counter() - began, objective, gap))
     message = _message(solver, judge, ending, converged, len(trace), objective, measure)
-    history = np.array(trace)
-    return (
-        Result(
-            coef, intercept, objective, gap, converged, measure, len(trace), solver.name, message,
-            history,
-        ),
-        point,
-    )  # fmt: skip
+    facts = objective, gap, converged, measure, len(trace)
+    return Result(coef, intercept, *facts, solver.name, message, np.array(trace)), point
 
 
 def _as_returned(problem: Problem, point: Point) -> tuple[Array, Any, Point]:
@@ -166,6 +169,11 @@ def _progress(solver: Solver, budget: int) -> Any:
 
     # A generous budget is not a length, and would show a bar that never fills.
     return tqdm(desc=solver.name, total=budget if budget <= 100 else None)
+
+
+def _figures(judge: Judge, objective: float) -> dict[str, Any]:
+    gap = {} if judge.obstacle else {"gap": f"{judge.gap(objective):.1e}"}
+    return {"objective": f"{objective:.6g}", **gap}
 
 
 def _message(
