@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from proxfit.arrays import EPS, Array, Floats, Mask
+from proxfit.arrays import EPS, Array, Floats, Index, Mask
 
 
 class Penalty(ABC):
@@ -61,6 +61,14 @@ class Penalty(ABC):
         """The coefficients that `prox(w, step)` leaves active, and a subgradient at that point."""
         u = self.prox(w, step)
         return u != 0, (w - u) / step
+
+    def hessian(self, w: Floats, index: Index) -> tuple[Floats, Floats, Index] | None:
+        """The gradient and Hessian among the non-zero entries `index` of `w.ravel()`, and labels.
+
+        Entries that share a label meet a kink where all of them are zero; those labelled -1 meet
+        none. It buys Newton steps under the solver "auto". None, at every `w`, declines them.
+        """
+        return None
 
     def residual(self, w: Floats, gradient: Floats, step: Any) -> Floats:
         """The size of each entry of the least subgradient of loss plus penalty.

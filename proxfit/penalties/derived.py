@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from proxfit.arrays import Array, Floats, Mask, like, to_host
+from proxfit.arrays import Array, Floats, Index, Mask, like, to_host
 from proxfit.penalties.base import Penalty
 
 
@@ -36,6 +36,16 @@ class Derived(Penalty):
             active, inner = self.inner.face(self._seen * w, self._inner_step(step))
             subgradient = self.alpha * self._seen * inner
         return active if self._free is None else active | self._free, subgradient
+
+    def hessian(self, w: Floats, index: Index) -> tuple[Floats, Floats, Index] | None:
+        sd = np.broadcast_to(self._seen, w.shape).ravel()[index]
+        seen, ask = sd > 0, getattr(self.inner, "hessian", None)
+        if ask is None or (inner := ask(self._seen * w, index[seen])) is None:
+            return None
+        gradient, matrix = np.zeros(len(index)), np.zeros((len(index), len(index)))
+        labels = np.full(len(index), -1)
+        gradient[seen], matrix[np.ix_(seen, seen)], labels[seen] = inner
+        return self.alpha * sd * gradient, self.alpha * np.outer(sd, sd) * matrix, labels
 
     def _inner_step(self, step: Any) -> Any:
         step = self.alpha * to_host(step) * self._scale**2

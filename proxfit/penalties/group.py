@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from proxfit import checks
-from proxfit.arrays import EPS, TINY, Array, Floats, Mask, like, to_host
+from proxfit.arrays import EPS, TINY, Array, Floats, Index, Mask, like, to_host
 from proxfit.penalties.base import Penalty
 
 
@@ -75,6 +75,15 @@ class GroupElasticNet(Penalty):
         u = self.prox(w, step)
         norms = self._norms(u)[..., self._group]
         return norms > 0, self._l1[self._group] * (u / (norms + TINY)) + self._l2 * u
+
+    def hessian(self, w: Floats, index: Index) -> tuple[Floats, Floats, Index]:
+        classes, columns = np.divmod(index, w.shape[-1])
+        labels, l1 = classes * len(self._l1) + self._group[columns], self._l1[self._group[columns]]
+        v, norms = w.ravel()[index], self._norms(w).ravel()[labels] + TINY
+        # A norm is straight along its own direction, but rounding must not bend it downwards.
+        u = (1 - 16 * EPS) * np.sqrt(l1 / norms) * (v / norms)
+        matrix = np.diag(l1 / norms + self._l2) - (labels == labels[:, None]) * np.outer(u, u)
+        return l1 * (v / norms) + self._l2 * v, matrix, np.where(l1 > 0, labels, -1)
 
     def conjugate(self, v: Floats) -> float:
         excess = float((np.maximum(self._norms(v) - self._l1, 0.0) ** 2).sum())

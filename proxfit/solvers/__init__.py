@@ -36,7 +36,7 @@ def pick(solver: Any, problem: Problem) -> Solver:
     """The solver for a name, an object or a user's function, if it can take `problem`."""
     if isinstance(solver, str) and solver == "auto":
         newton = SOLVERS["prox_newton"]
-        return newton if newton.refusal(problem) is None else SOLVERS["prox_grad"]
+        return newton if newton.refusal(problem) is None else ProxGrad(newton=True)
     if isinstance(solver, Solver):
         chosen = solver
     elif callable(solver):

@@ -10,6 +10,7 @@ import numpy as np
 from proxfit.arrays import Floats
 from proxfit.problem import Point, Problem
 from proxfit.solvers.base import Run, Solver
+from proxfit.solvers.face_newton import FaceNewton
 from proxfit.solvers.geometry import Euclidean, Geometry
 
 
@@ -27,6 +28,9 @@ class ProxGrad(Solver):
         Adapt the step. Otherwise it is `1 / problem.lipschitz()`, where that constant is finite.
     precondition : bool
         Centre the columns and scale the steps by the Hessian's diagonal. It needs `backtrack`.
+    newton : bool
+        Also take Newton steps on the non-zero coefficients, as "auto" does, if the loss has a
+        `curvature` and the penalty a `hessian`. It needs `backtrack`.
     """
 
     accelerate: bool = True
@@ -34,12 +38,14 @@ class ProxGrad(Solver):
     backtrack: bool = True
     precondition: bool = True
     name: str = "prox_grad"
+    newton: bool = False
 
     max_iter = 50_000
 
     def __post_init__(self) -> None:
-        if self.precondition and not self.backtrack:
-            raise ValueError("precondition=True needs backtrack=True")
+        for setting in ("precondition", "newton"):
+            if getattr(self, setting) and not self.backtrack:
+                raise ValueError(f"{setting}=True needs backtrack=True")
 
     def iterate(self, problem: Problem, run: Run) -> Iterator[Point | Floats]:
         lipschitz = math.inf if self.backtrack else problem.lipschitz()
@@ -48,6 +54,7 @@ class ProxGrad(Solver):
         here = None if fixed else run.point or problem.at(x)
         geometry = Geometry.at(problem, x) if self.precondition else Euclidean(problem)
         t, step, refresh = 1.0, 1 / lipschitz if fixed else 1.0, 4
+        newton = FaceNewton(problem) if self.newton and FaceNewton.applies(problem) else None
         for iteration in count(1):
             if here is None:
                 new = geometry.step(ahead, problem.gradient_at(ahead), step)
@@ -64,7 +71,13 @@ class ProxGrad(Solver):
                     continue
                 here, new = there, there.x
                 yield here
-            if np.array_equal(new, x) and np.array_equal(new, ahead):
+            stalled = np.array_equal(new, x) and np.array_equal(new, ahead)
+            if newton and here and (stalled or newton.due(new)):
+                for lower in newton.steps(here):
+                    here, new, t, stalled = lower, lower.x, 1.0, False
+                    yield here
+                stalled = stalled or newton.idle > 8
+            if stalled:
                 return
             if self.restart and geometry.dot(ahead - new, new - x) > 0:  # momentum points uphill
                 t = 1.0
