@@ -42,6 +42,9 @@ def _look(block: Block, loss: Loss) -> dict[str, Any]:
         mean = y[heaviest] + s @ (y - y[heaviest])  # exact when y is constant
     least = loss.least(y)
     offset = None if block.offset is None else to_host(block.offset)
+    for name, values in {"y": y, "offset": offset}.items():
+        if values is not None and max(values.max(), -values.min()) > 1e153:
+            raise ValueError(f"{name} has a value too large to square; change its units")
     return {
         "count": len(y),
         "size": block.design.size,

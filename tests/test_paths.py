@@ -159,3 +159,10 @@ def test_one_warning_and_progress(capsys):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         pf.path(*make(), **setting)
+
+
+@pytest.mark.parametrize("name", ["y", "offset"])
+def test_values_whose_squares_overflow_are_refused(name):
+    vectors = {"y": np.arange(3.0), name: np.array([0, 1, -1e160])}
+    with pytest.raises(ValueError, match=f"{name} has a value too large to square"):
+        pf.path(np.eye(3), **vectors)

@@ -1,7 +1,10 @@
 """Choosing `alpha`, `l1_ratio` and the relaxation by cross-validation."""
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
 from numbers import Integral
+from threading import Event
 from typing import Any, Self
 
 import numpy as np
@@ -69,20 +72,23 @@ class Search(LinearModel):
         seed = int(new_run(whole, self.tol, None, self.random_state).rng.integers(2**63))
         how = self.solver, self.tol, self.max_iter, seed
         messages: list[str] = []  # why fits stopped early
-        relaxed = bool(shares.any())
+        relaxed, over = bool(shares.any()), Event()
 
         def fits(fold: Problem) -> Iterator[Pair]:
             for unit, alphas in zip(units, grids, strict=True):
                 problem = fold.with_penalty(unit)
                 refitter = relax.Refitter(problem, self.tol, messages)
                 for fit in paths.noting(follow(problem, alphas, *how), alphas, messages):
+                    if over.is_set():
+                        raise CancelledError
                     if relaxed:
                         yield from (refitter.blend(fit, share) for share in shares)
                     else:
                         b = to_host(fit.intercept) if loss.multiclass else fit.intercept
                         yield to_host(fit.coef), b
 
-        with threads:
+        with threads, ExitStack() as stack:
+            stack.callback(over.set)  # joblib cannot stop its threads after Ctrl-C or an error
             run = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
             jobs = run(delayed(data.score)(*fold, fits, scoring) for fold in folds)
             scores = list(paths.progress(jobs, len(folds), "folds", self.verbose))

@@ -72,10 +72,10 @@ class Function(Solver):
     native = False
 
     def __init__(self, function: Callable[[Problem, Run], Any]) -> None:
-        if isinstance(function, type) and issubclass(function, Solver):
-            raise TypeError(f"solver must be an object, not a class: pass {function.__name__}()")
         self.function = function
         self.name = getattr(function, "__name__", type(function).__name__)
+        if isinstance(function, type) and issubclass(function, Solver):
+            raise TypeError(f"solver must be an object, not a class: pass {self.name}()")
 
     def iterate(self, problem: Problem, run: Run) -> Iterator[Floats]:
         answer = self.function(problem, run)

@@ -92,7 +92,7 @@ def _working_set(x: Floats, pulls: Floats, alphas: Floats, l1: Floats) -> Index:
     """The support, the intercept, and the columns that pulled hardest at any of the last points."""
     score = np.append((pulls[:, :-1] / alphas[:, None]).max(axis=0) / l1[:-1], np.inf)
     score[x != 0] = np.inf
-    support = np.count_nonzero(x)
+    support = int(np.count_nonzero(x))
     size = min(support + max(support // 2, 128), len(x))
     return np.sort(np.argpartition(score, -size)[-size:])
 

@@ -1,4 +1,6 @@
 import pickle
+import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -254,3 +256,22 @@ def test_a_pickle_holds_no_rows():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         pf.ElasticNetRegressorCV(**setting).fit(*make(), np.ones(80))
+
+
+def test_other_folds_stop_when_one_fails():
+    rng, calls, lock = np.random.default_rng(0), [], threading.Lock()
+
+    def slow(problem, run):
+        with lock:
+            calls.append(None)
+            if len(calls) == 4:
+                raise RuntimeError("stop here")
+        time.sleep(0.01)
+        return run.start
+
+    model = pf.ElasticNetRegressorCV(alphas=200, solver=slow, n_jobs=2)
+    with pytest.raises(RuntimeError, match="stop here"):
+        model.fit(rng.normal(size=(30, 3)), rng.normal(size=30))
+    before = len(calls)
+    time.sleep(0.3)
+    assert len(calls) <= before + 3
