@@ -59,10 +59,7 @@ def follow(problem: Problem, alphas: Floats, null: Point, tol: float) -> Iterato
         moves = xs[:, index] - start
         bent = moves @ gram.matrix
         losses = null.loss + moves @ slope + (moves * bent).sum(axis=1) / 2
-        if p <= FEW:
-            gradients = slope + bent
-        else:
-            gradients = problem.join(*problem.sum(_gradients, xs))
+        gradients = slope + bent if p <= FEW else problem.join(*problem.sum(_gradients, xs))
         # The Gram matrix rounds relative to the scores, and not to the residuals.
         size = np.abs(moves) @ problem.spread[index] + null.pull
         noise = problem.summing_error * size**2 + null.noise
