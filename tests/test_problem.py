@@ -103,6 +103,7 @@ BAD = [
     ("X contains NaN", {"X": spoiled(GOOD["X"], np.nan), "sample_weight": np.arange(80)}),
     ("X must be a matrix", {"X": GOOD["X"][:, 0]}),
     ("X must be a matrix", {"X": GOOD["X"][:, :0]}),
+    ("memory", {"X": sp.csr_array((80, 10**11))}),
     ("X must hold real numbers", {"X": GOOD["X"] * 1j}),
     ("y contains infinity", {"y": spoiled(GOOD["y"], np.inf)}),
     ("y must have one entry", {"y": GOOD["y"][1:]}),

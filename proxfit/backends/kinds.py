@@ -36,6 +36,7 @@ def check_shape(shape: tuple[Any, ...]) -> None:
         raise ValueError(
             f"X must be a matrix with at least one row and column, got shape {tuple(shape)}"
         )
+    checks.room_for_columns(shape[1])
 
 
 def as_design(X: Any) -> Design:

@@ -17,6 +17,8 @@ def as_penalty(penalty: Any) -> Penalty:
     """A `Penalty` for any object with `value` and `prox`. None is no penalty."""
     if penalty is None:
         return ElasticNet(alpha=0.0)
+    if isinstance(penalty, type):
+        raise TypeError(f"penalty must be an object, not a class: pass {penalty.__name__}(...)")
     if isinstance(penalty, Penalty):
         return penalty
     if not all(callable(getattr(penalty, method, None)) for method in ("value", "prox")):

@@ -91,5 +91,10 @@ class Derived(Penalty):
             return float(self.inner.alpha_max(self._inner_pull(v)))
         return super().alpha_max(v)
 
+    def standardized(self, sd: Floats) -> Penalty:
+        if isinstance(self.inner, Penalty) and self.sd is None:  # it may know better
+            return self.inner.standardized(sd).times(self.alpha)
+        return super().standardized(sd)
+
     def __repr__(self) -> str:
         return ("" if self.alpha == 1 else f"{self.alpha:g} * ") + repr(self.inner)

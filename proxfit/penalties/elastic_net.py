@@ -163,7 +163,9 @@ class ElasticNet(Penalty):
         pull, weight = np.maximum(v * (upper > 0), -v * (lower < 0)), np.broadcast_to(l1, v.shape)
         return float(np.max(pull[weight > 0] / weight[weight > 0], initial=0.0))
 
-    def times(self, alpha: float) -> Self:
+    def times(self, alpha: float) -> Penalty:
+        if not self.plain:  # its own formulas need not be linear in self.alpha
+            return super().times(alpha)
         scaled = copy.copy(self)
         scaled.alpha = self.alpha * alpha
         return scaled

@@ -73,3 +73,16 @@ def test_groups_may_be_lists_of_columns():
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         ElasticNet(**setting)
+
+
+def test_alpha_multiplies_a_subclass_with_its_own_formulas():
+    class Own(ElasticNet):
+        def value(self, w):
+            return 2 * np.abs(w).sum()
+
+        def prox(self, w, step):
+            return np.sign(w) * np.maximum(np.abs(w) - 2 * step, 0)
+
+    w, scaled, same = np.arange(-3.0, 3), Own().times(0.25), ElasticNet(0.5, 1.0)
+    assert scaled.value(w) == same.value(w)
+    assert_allclose(scaled.prox(w, 1.5), same.prox(w, 1.5))
