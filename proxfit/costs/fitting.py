@@ -119,10 +119,13 @@ class Fitter:
     def _search(self, cases: Cases, C: float, last: Any) -> Result:
         """The best of the local minima that the convex solution and a few other starts lead to."""
         problem = self.problem(cases, "expected_cost", C)
-        solver = SignedNewton() if self.solver == "auto" else pick(self.solver, problem)
+
+        def descend(start: Any, rival: float = math.inf) -> Result:
+            solver = SignedNewton(rival) if self.solver == "auto" else self.solver
+            return self._solve(problem, solver, start)
 
         def better(best: Result, start: Any) -> Result:
-            other = best if start is None else self._solve(problem, solver, start)
+            other = best if start is None else descend(start, best.objective)
             # Rounding must not break a tie, or the currency would choose among equal minima.
             return other if other.objective < best.objective * (1 - 1e-8) else best
 
@@ -132,7 +135,7 @@ class Fitter:
         ridged = ElasticNet(1.0, min(net.l1_ratio, 0.9), net.factor, net.lower, net.upper)
         convex = replace(self, net=ridged).problem(cases, "weighted_log", C)
         start, _ = drive(pick("auto", convex), new_run(convex, 1e-8))
-        best = self._solve(problem, solver, start)
+        best = descend(start)
         pull = -problem.gradient_at(np.zeros(len(problem.spread)))
         best = better(best, _between_means(problem, pull, start.coef != 0))
         best = better(best, last and _warm_start(problem, *last))

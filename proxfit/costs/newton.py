@@ -4,12 +4,13 @@ At a good solution the rows on either side of the boundary cancel most of each o
 A model made of the positive part alone is far too stiff, and takes ten times the steps.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
 
-from proxfit import passes
+from proxfit import certificate, passes
 from proxfit.arrays import Floats, Index
 from proxfit.backends import Block
 from proxfit.losses.expected_cost import ExpectedCost
@@ -23,13 +24,21 @@ from proxfit.solvers.working_set import term_table, terms_of
 LARGEST = 512
 #: A row whose slope is below this share of the mean is left out of the Hessian.
 FLAT = 1e-3
+#: From this stationarity on, the objective has little left to lose.
+SETTLED = 3e-4
 
 
 class SignedNewton(Solver):
-    """Damped proximal Newton steps, with negative curvature turned over."""
+    """Damped proximal Newton steps, with negative curvature turned over.
+
+    A run that settles above the objective `rival` is not worth finishing, and ends there.
+    """
 
     name = "signed_newton"
     max_iter = 2000
+
+    def __init__(self, rival: float = math.inf) -> None:
+        self.rival = rival
 
     def iterate(self, problem: Problem, run: Run) -> Iterator[Point]:
         point, damping = problem.at(run.x), 0.05
@@ -37,6 +46,9 @@ class SignedNewton(Solver):
         terms = Terms(*table)
         for n in count(1):
             yield point
+            behind = problem.value(point) > self.rival
+            if behind and certificate.stationarity(problem, point) < SETTLED:
+                return
             if n % 100 == 0:  # by now the boundary has settled
                 yield (point := _sharpened(problem, point))
             if point.pull == 0:  # a ridge that nothing opposes never quite reaches zero

@@ -3,6 +3,7 @@
 import numpy as np
 
 from proxfit.arrays import Array, Floats, clip, namespace
+from proxfit.elementary import exp
 from proxfit.losses.base import Loss
 
 #: A score this large is a certainty: its probability is within 1e-13 of 0 or 1.
@@ -22,12 +23,12 @@ class ExpectedCost(Loss):
     def value(self, z: Array, y: Array) -> Array:
         xp = namespace(z)
         margin = clip(xp.sign(y) * z, -CERTAIN, CERTAIN)
-        return xp.abs(y) / (1 + xp.exp(margin))
+        return xp.abs(y) / (1 + exp(margin))
 
     def gradient(self, z: Array, y: Array) -> Array:
         xp = namespace(z)
         size = xp.abs(z)
-        odds = xp.exp(-clip(size, 0.0, CERTAIN))
+        odds = exp(-clip(size, 0.0, CERTAIN))
         return y * odds / (1 + odds) ** 2 * -xp.astype(size < CERTAIN, z.dtype)
 
     def second_derivative(self, value: Array, gradient: Array, y: Array) -> Array:

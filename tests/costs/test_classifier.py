@@ -312,3 +312,12 @@ def test_a_ridge_that_fades_to_a_blanket_policy_converges():
     X, y, amounts = priced_rows(n=40)
     model = CostSensitiveClassifier(C=0.001, l1_ratio=0).fit(X, y, **amounts)
     assert model.result_.converged and not model.coef_.any()
+
+
+def test_giving_up_on_losing_starts_leaves_the_answer_as_it_is(monkeypatch):
+    X, y, amounts = priced_rows()
+    quick = CostSensitiveClassifier().fit(X, y, **amounts)
+    monkeypatch.setattr("proxfit.costs.newton.SETTLED", 0.0)
+    thorough = CostSensitiveClassifier().fit(X, y, **amounts)
+    assert quick.result_.converged
+    np.testing.assert_allclose(quick.coef_, thorough.coef_, rtol=1e-9)
