@@ -145,7 +145,8 @@ def savings_scorer(
     """A `scoring=` for any classifier, which gives the `savings` of its predictions.
 
     Amounts that are the same for all rows are given here. Those per row reach the scorer by
-    metadata routing, and it passes them on to a `predict` that asks for them.
+    metadata routing, and it passes them on to a `predict` that asks for them. Without a
+    `pos_label`, it takes that of a cost-sensitive model.
     """
     given = dict(zip(Amounts._fields, (tp_benefit, tn_benefit, fp_cost, fn_cost), strict=True))
     for name, value in given.items():
@@ -171,9 +172,8 @@ class SavingsScorer:
         read_amounts([amounts[name] for name in Amounts._fields], len(y_true), X=X)
         asked = get_routing_for_object(estimator).consumes("predict", amounts)
         y_pred = estimator.predict(X, **{name: amounts[name] for name in asked})
-        return savings(
-            y_true, y_pred, **amounts, pos_label=self.pos_label, sample_weight=sample_weight
-        )
+        label = _positive_of(estimator) if self.pos_label is None else self.pos_label
+        return savings(y_true, y_pred, **amounts, pos_label=label, sample_weight=sample_weight)
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Ask scikit-learn for each fold's amounts and weights."""
@@ -181,3 +181,12 @@ class SavingsScorer:
         for name in (*Amounts._fields, "sample_weight"):
             request.score.add_request(param=name, alias=True)
         return request
+
+
+def _positive_of(estimator: Any) -> Any:
+    """The `pos_label_` of a model, which may be the end of a pipeline or the best of a search."""
+    if hasattr(estimator, "best_estimator_"):
+        return _positive_of(estimator.best_estimator_)
+    if hasattr(estimator, "steps"):
+        return _positive_of(estimator.steps[-1][1])
+    return getattr(estimator, "pos_label_", None)

@@ -102,9 +102,9 @@ class ElasticNetPenalty:
             n_samples=n_samples,
         )
 
-    def with_n_samples(self, n_samples: float) -> Self:
-        """A copy for a mean over this many rows."""
-        return replace(self, n_samples=n_samples)
+    def with_n_samples(self, n: float) -> Self:
+        """A copy for a mean over `n` rows."""
+        return replace(self, n_samples=n)
 
     @property
     def lambda_(self) -> float:

@@ -101,3 +101,11 @@ def test_the_scorer_gets_each_folds_amounts(ours):
     assert np.isfinite(
         cross_val_score(model, X, y, scoring=savings_scorer(fp_cost=2, fn_cost=5))
     ).all()
+
+
+def test_the_scorer_acts_on_the_models_own_class():
+    X, y, _ = priced_rows()
+    costs = {"fp_cost": 1, "fn_cost": 3}
+    model = make_pipeline(StandardScaler(), pf.CostSensitiveClassifier(pos_label=0, **costs))
+    assert savings_scorer(**costs)(model.fit(X, y), X, y) == model.score(X, y)
+    assert savings_scorer(pos_label=1, **costs)(model, X, y) != model.score(X, y)

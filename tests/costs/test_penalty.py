@@ -39,7 +39,7 @@ def test_properties_and_parts():
     assert not dataclasses.replace(penalty, l1_ratio=0).is_nonsmooth
     assert penalty.l2_value([1, -2]) == 3.75
     assert penalty.l2_gradient([1, -2]).tolist() == [1.5, -3]
-    assert (penalty.with_n_samples(8).lambda_, penalty.lambda_) == (0.5, 2)
+    assert (penalty.with_n_samples(n=8).lambda_, penalty.lambda_) == (0.5, 2)
     assert penalty.gradient(np.ones(2, np.float32)).dtype == np.float64
     assert penalty.prox([3, 3, 3], [1, 0, 2]).tolist() == [3, 3, 0.5]
     gradient = np.ones(3)
