@@ -141,11 +141,11 @@ def node_regularizer(est: Any) -> int:
 def avg_path_len_regularizer(est: Any) -> float:
     """The mean depth of the training rows' leaves, the root being 0; summed over several trees.
 
-    Rows count with their weights, so a row that a bootstrap drew twice counts twice.
+    Each row that a tree saw counts once, whatever its weight and however often it was drawn.
     """
     # A row's depth is the number of nodes below the root that it passes through.
-    weights = [tree.weighted_n_node_samples for tree in _trees(est)]
-    return float(sum(weight[1:].sum() / weight[0] for weight in weights))
+    counts = [tree.n_node_samples for tree in _trees(est)]
+    return float(sum(count[1:].sum() / count[0] for count in counts))
 
 
 def _trees(est: Any) -> list[Any]:

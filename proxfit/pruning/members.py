@@ -229,7 +229,9 @@ def _decoded(estimators: list[Any], X: Any, y: NDArray[Any]) -> list[NDArray[Any
         codes = np.unique(np.concatenate([[], *(known[i] for i in group)]))
         numbered = len(group) and np.array_equal(codes, np.arange(len(codes)))
         ours, theirs = set(present.tolist()), set(codes.tolist())
-        if not numbered or theirs <= ours or {0} <= ours <= theirs:
+        # One class alone cannot tell a shift of the labels from members that miss that class.
+        literal = theirs <= ours or (ours <= theirs and (0 in ours or len(ours) == 1))
+        if not numbered or literal:
             continue
         readings = [codes] if ours & theirs else []
         readings += [present] if len(ours) == len(theirs) else []
@@ -239,10 +241,28 @@ def _decoded(estimators: list[Any], X: Any, y: NDArray[Any]) -> list[NDArray[Any
             some = Members([estimators[i] for i in group], [None] * len(own), [*own], len(codes))
             rows = np.arange(0, len(y), len(y) // 1000 + 1)
             votes = some.combine(_safe_indexing(some.prepare(X), rows), np.ones(len(own)))
-            best = max(readings, key=lambda names: np.sum(names[votes.argmax(axis=1)] == y[rows]))
+            best = _best_reading(readings, votes.argmax(axis=1), y[rows])
             for i, positions in zip(group, own, strict=True):
                 known[i] = best[positions]
     return known
+
+
+def _best_reading(readings: list[NDArray[Any]], said: Index, y: NDArray[Any]) -> NDArray[Any]:
+    """The names for the codes `said` that match `y` best, unless the true ones are not on offer."""
+    hits = [np.sum(names[said] == y) for names in readings]
+    # Codes rise with the labels. `most[j]` is the most hits of any such match with `j` labels.
+    present, position = np.unique(y, return_inverse=True)
+    most = np.zeros(len(present) + 1)
+    for code in np.unique(said):
+        paired = most[:-1] + np.bincount(position[said == code], minlength=len(present))
+        most[1:] = np.maximum.accumulate(np.maximum(most[1:], paired))
+    if most[-1] > max(hits) + 2 * np.sqrt(len(y)):
+        raise ValueError(
+            f"the members number their {len(readings[0])} classes from 0, and the labels of y, "
+            f"such as {present[:5].tolist()}, do not say what each number stands for. If they "
+            "come from an ensemble, pass it instead."
+        )
+    return readings[int(np.argmax(hits))]
 
 
 def _kind(member: Any) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,8 +26,8 @@ from proxfit.pruning.members import Members, labels
 from proxfit.pruning.search import Selector
 from proxfit.pruning.start import first_weights, quadratic
 from proxfit.result import Result
-from proxfit.solvers import PSGD, ProxGrad, Solver, new_run
-from proxfit.solvers.driver import Watcher, drive
+from proxfit.solvers import PSGD, ProxGrad, Run, Solver, new_run
+from proxfit.solvers.driver import drive
 
 #: A run ends before its last epoch only once it is this close.
 TOL = 1e-10
@@ -71,7 +70,7 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
     optimizer : "sgd" or "adam"
     out_path : path, optional
         A folder for `epoch_0.npy`, `epoch_1.npy`, ..., each a record of `loss`, `objective`,
-        `accuracy` and `num_estimators`.
+        `accuracy` and `num_estimators`. A run that ends early repeats its last record.
     random_state : int or Generator, optional
         Seeds the order of the batches.
 
@@ -194,10 +193,9 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
         problem = Problem(design, y, functions.LOSSES[loss], penalty, fit_intercept=False)
         start = first_weights(problem, cost)
         run = new_run(problem, TOL, (start, 0.0), self.random_state)
-        solver, watch = self._solver(problem, start), self._watcher(problem)
-        result, point = drive(solver, run, self.epochs, self.verbose, watch)
+        result, point = self._epochs(self._solver(problem, start), run)
         if result.objective > SETBACK * problem.value(problem.at(run.x)):
-            result, point = drive(ProxGrad(), run, self.epochs)
+            result, point = self._epochs(ProxGrad(), run)
         index, w = np.flatnonzero(point.w), point.w
         if self.normalize_weights and not isinstance(penalty, Simplex):
             if not len(index):  # the simplex needs one member: take the last to have left
@@ -225,22 +223,31 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
             step = min(step, 1 / (moving * curvature))
         return PSGD(self.optimizer, step, lambda done: 1 - done / self.epochs, self.batch_size)
 
-    def _watcher(self, problem: Problem) -> Watcher | None:
+    def _epochs(self, solver: Solver, run: Run) -> tuple[Result, Point]:
+        """Run the solver, with the progress bar and the files that were asked for."""
         if not self.verbose and self.out_path is None:
-            return None
+            return drive(solver, run, self.epochs)
         if self.out_path is not None:
             Path(self.out_path).mkdir(parents=True, exist_ok=True)
-        epochs = count()
+        problem = run.problem
+        records: list[NDArray[Any]] = []
+
+        def save(record: NDArray[Any]) -> None:
+            if self.out_path is not None:
+                np.save(Path(self.out_path) / f"epoch_{len(records)}.npy", record)
+            records.append(record)
 
         def watch(point: Point) -> dict[str, Any]:
             accuracy = float(problem.rows.sum(_hits, problem.loss, point.x)[0])
             left = np.count_nonzero(point.w)
-            if self.out_path is not None:
-                record = np.array((point.loss, problem.value(point), accuracy, left), STATISTICS)
-                np.save(Path(self.out_path) / f"epoch_{next(epochs)}.npy", record)
+            save(np.array((point.loss, problem.value(point), accuracy, left), STATISTICS))
             return {"loss": f"{point.loss:.4g}", "accuracy": f"{accuracy:.2%}", "members": left}
 
-        return watch
+        answer = drive(solver, run, self.epochs, self.verbose, watch)
+        # Scripts read a file for each epoch, and the epochs left out would have changed nothing.
+        while self.out_path is not None and 0 < len(records) < self.epochs:
+            save(records[-1])
+        return answer
 
     def _require_pruned(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -61,7 +61,8 @@ def test_tree_regularizers_count_nodes_and_depths():
     depths = np.asarray(tree.decision_path(X).sum(axis=1)) - 1
     assert pruning.avg_path_len_regularizer(tree) == pytest.approx(depths.mean())
     forest = RandomForestClassifier(1, random_state=0).fit(X, y)
-    depths = forest.estimators_[0].decision_path(X[forest.estimators_samples_[0]]).sum(axis=1) - 1
+    seen = np.unique(forest.estimators_samples_[0])
+    depths = forest.estimators_[0].decision_path(X[seen]).sum(axis=1) - 1
     assert pruning.avg_path_len_regularizer(forest.estimators_[0]) == pytest.approx(depths.mean())
     with pytest.raises(ValueError, match="GaussianNB is not a tree"):
         pruning.node_regularizer(GaussianNB().fit(X, y))

@@ -164,6 +164,37 @@ def test_runs_repeat_clone_and_leave_the_members_alone():
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), again.predict(X))
 
 
+@pytest.mark.parametrize("names", [[-1, 0, 1], [0, 2, 5], [1, 2, 7]])
+def test_a_forests_trees_are_refused_where_their_labels_cannot_be_told(names):
+    y = np.array(names)[Y]
+    whole, rows = forest(y), 300 + np.flatnonzero(Y[300:] != (2 if names[0] < 0 else 0))
+    with pytest.raises(ValueError, match="pass it instead"):
+        pruned(whole.estimators_, y, rows)
+    assert pruned(whole, y, rows).score(X[rows], y[rows]) > 0.7
+    assert pruned(whole.estimators_, y).score(X, y) > 0.7
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"l_ensemble_reg": 1},
+        {"batch_size": 0},
+        {"ensemble_regularizer": "L0", "l_ensemble_reg": 0.005, "step_size": 50, "batch_size": 8},
+    ],
+)
+def test_the_last_epoch_has_a_file_that_describes_the_answer(tmp_path, settings):
+    model = pruned(forest(), epochs=4, out_path=tmp_path, **settings)
+    last = np.load(tmp_path / "epoch_3.npy")
+    assert last["objective"] == pytest.approx(model.result_.objective)
+    assert last["num_estimators"] == model.num_estimators()
+
+
+def test_a_rare_class_alone_does_not_shift_the_labels():
+    y = (np.arange(len(X)) % 10 == 0).astype(int)
+    members = [model.fit(X, y) for model in (LogisticRegression(), GaussianNB())]
+    assert pruned(members, y, np.flatnonzero(y)).classes_.tolist() == [0, 1]
+
+
 def test_progress_and_epoch_files(tmp_path, capsys):
     model = pruned(forest(), epochs=3, verbose=True, out_path=tmp_path / "run")
     assert sorted(p.name for p in (tmp_path / "run").iterdir()) == [f"epoch_{i}.npy" for i in "012"]
