@@ -84,3 +84,29 @@ def test_slips_in_a_solver_are_named():
         pf.solve(problem, ProxGrad)
     with pytest.raises(TypeError, match="got None"):
         pf.solve(problem, lambda problem, run: (run.start[0], None))
+
+
+class OwnStrength(ElasticNet):
+    def value(self, w):
+        return np.abs(w).sum()
+
+    def prox(self, w, step):
+        return w - np.clip(w, -step, step)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_alpha_multiplies_a_subclass_that_ignores_its_own(standardize):
+    (X, y), own = data(), {"penalty": OwnStrength(1.0, 1.0), "standardize": standardize}
+    wanted = pf.path(X, y, l1_ratio=1, alphas=[0.2, 0.05], standardize=standardize).objectives
+    assert pf.path(X, y, alphas=[0.2, 0.05], **own).objectives == pytest.approx(wanted)
+    for solver in ("auto", "cvxpy"):
+        result = pf.ElasticNetRegressor(0.05, solver=solver, **own).fit(X, y).result_
+        assert result.certified
+        assert result.objective == pytest.approx(wanted[1])
+
+
+def test_slips_in_a_penalty_are_named():
+    with pytest.raises(ValueError, match="cannot keep the bounds"):
+        pf.ElasticNetRegressor(penalty=OwnStrength(lower=0), standardize=True).fit(*data())
+    with pytest.raises(TypeError, match=r"pass ElasticNet\("):
+        pf.path(*data(), penalty=ElasticNet)
