@@ -57,7 +57,7 @@ def coefficients(
     order = used[np.argsort(-np.abs(coefs[:, used]).max(axis=0), kind="stable")]
     named, rest = np.split(order, [checks.count("labels", labels, 0)])
 
-    ax, names = _axes(ax), inputs.display_names(path.feature_names, named)
+    ax, names = axes_or_new(ax), inputs.display_names(path.feature_names, named)
     if len(rest):  # one line with breaks, as thousands of lines would take minutes to draw
         broken = np.vstack([coefs[:, rest], np.full(len(rest), np.nan)]).T.ravel()
         ax.plot(np.tile([*path.alphas, np.nan], len(rest)), broken, color="0.8", linewidth=0.7)
@@ -106,7 +106,7 @@ def cross_validation(model: Any, ax: "Axes | None" = None) -> "Axes":
     check_is_fitted(model)
     if not hasattr(model, "alpha_1se_"):
         raise TypeError(f"model must be an elastic-net CV estimator, got {type(model).__name__}")
-    ax, table = _axes(ax), model.cv_results_
+    ax, table = axes_or_new(ax), model.cv_results_
     # Losses read best the right way up.
     flipped = model.scoring_ == "deviance" or model.scoring_.startswith("neg_")
     mean = table["mean_test_score"] * (-1 if flipped else 1)
@@ -173,7 +173,7 @@ def convergence(results: Any, ax: "Axes | None" = None, *, x: str = "passes") ->
     if not pairs or not all(isinstance(fit, Result) for _, fit in pairs):
         raise TypeError("results must be a Result or a fitted estimator, or a list or dict of them")
     column = "gap" if all(fit.certified for _, fit in pairs) else "objective"
-    ax, names = _axes(ax), [str(fit.solver if name is None else name) for name, fit in pairs]
+    ax, names = axes_or_new(ax), [str(fit.solver if name is None else name) for name, fit in pairs]
     histories = [fit.history.reset_index() for _, fit in pairs]
     lines = [
         ax.plot(h[x], h[column], "o-" if len(h) <= 40 else "-", markersize=3, label=name)[0]
@@ -190,7 +190,7 @@ def convergence(results: Any, ax: "Axes | None" = None, *, x: str = "passes") ->
     return ax
 
 
-def _axes(ax: "Axes | None") -> "Axes":
+def axes_or_new(ax: "Axes | None") -> "Axes":
     if ax is not None:
         return ax
     try:

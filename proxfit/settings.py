@@ -3,8 +3,7 @@
 from typing import Any
 
 from proxfit import checks
-from proxfit.arrays import Floats
-from proxfit.penalties import Derived, ElasticNet, Penalty, as_penalty
+from proxfit.penalties import ElasticNet, Penalty, as_penalty
 from proxfit.solvers import SOLVERS, Solver
 
 
@@ -20,21 +19,7 @@ def penalty(given: Any, alpha: Any, l1_ratio: Any, factor: Any, lower: Any, uppe
     for name, setting in {"penalty_factor": factor, "lower": lower, "upper": upper}.items():
         if setting is not None:
             raise ValueError(f"{name} belongs to the default penalty; with penalty=, leave it out")
-    if isinstance(given, type):
-        raise TypeError(f"penalty must be an object, not a class: pass {given.__name__}(...)")
-    if isinstance(given, ElasticNet) and not given.plain:
-        given = _Multiple(given)
     return as_penalty(given).times(checks.number("alpha", alpha))
-
-
-class _Multiple(Derived):
-    """Multiplies a subclass from outside: its own formulas need not be linear in its `alpha`."""
-
-    def times(self, alpha: float) -> Penalty:
-        return _Multiple(self.inner, alpha=self.alpha * alpha)
-
-    def standardized(self, sd: Floats) -> Penalty:
-        return Derived(self.inner.standardized(sd), alpha=self.alpha)
 
 
 def check_solver(solver: Any, tol: Any, max_iter: Any) -> None:

@@ -13,7 +13,7 @@ from proxfit.backends import Block
 from proxfit.costs.amounts import Amounts
 from proxfit.costs.newton import SignedNewton
 from proxfit.costs.penalty import ElasticNetPenalty
-from proxfit.estimators.single import _warm_start
+from proxfit.estimators.single import usable_start
 from proxfit.losses import Loss
 from proxfit.losses.expected_cost import CERTAIN, ExpectedCost
 from proxfit.penalties import ElasticNet
@@ -103,7 +103,7 @@ class Fitter:
             result = self._search(cases, C, last)
         else:
             problem = self.problem(cases, loss, C)
-            result = self._solve(problem, self.solver, last and _warm_start(problem, *last))
+            result = self._solve(problem, self.solver, last and usable_start(problem, *last))
         if loss != "expected_cost":
             return result
         # The loss counts from each row's better action, which has a price of its own.
@@ -138,7 +138,7 @@ class Fitter:
         best = descend(start)
         pull = -problem.gradient_at(np.zeros(len(problem.spread)))
         best = better(best, _between_means(problem, pull, start.coef != 0))
-        best = better(best, last and _warm_start(problem, *last))
+        best = better(best, last and usable_start(problem, *last))
         if best.coef.any():  # a blurred boundary can slip past the rows that it was caught on
             best = better(best, (best.coef / 5, best.intercept / 5))
         if self.fit_intercept and best.converged:  # a blanket policy is a local minimum too

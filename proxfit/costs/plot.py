@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from proxfit.costs.metrics import savings_curve
-from proxfit.plots import _axes
+from proxfit.plots import axes_or_new
 
 
 def plot_savings(y_true: Any, y_score: Any, *, ax: Any = None, **costs: Any) -> Any:
@@ -27,7 +27,7 @@ def plot_savings(y_true: Any, y_score: Any, *, ax: Any = None, **costs: Any) -> 
     matplotlib Axes
     """
     thresholds, saved = savings_curve(y_true, y_score, **costs)
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     best = int(np.argmax(saved))
     ax.step(thresholds, saved, where="pre")
     label = f"best: {saved[best]:.1%} at {thresholds[best]:.3g}"

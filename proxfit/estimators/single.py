@@ -43,7 +43,7 @@ class _Single(LinearModel):
             self.solver,
             self.tol,
             max_iter=self.max_iter,
-            start=None if last is None else _warm_start(problem, *last),
+            start=None if last is None else usable_start(problem, *last),
             random_state=self.random_state,
             verbose=self.verbose,
         )
@@ -51,7 +51,7 @@ class _Single(LinearModel):
         return self
 
 
-def _warm_start(problem: Problem, coef: Any, intercept: Any) -> tuple[Any, Any] | None:
+def usable_start(problem: Problem, coef: Any, intercept: Any) -> tuple[Any, Any] | None:
     """The last answer, unless it does not suit the new data or is worse than a cold start."""
     if tuple(coef.shape) != problem.coef_shape:
         return None

@@ -52,9 +52,9 @@ class SizeCurve:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the score against the size, with the whole ensemble as a line."""
-        from proxfit.plots import _axes
+        from proxfit.plots import axes_or_new
 
-        ax, table = _axes(ax), self.to_frame().iloc[:-1]
+        ax, table = axes_or_new(ax), self.to_frame().iloc[:-1]
         size = "nodes" if self.models[0].max_nodes else "members"
         label = "pruned, leaves refitted" if self.models[0].refit_leaves else "pruned"
         ax.plot(table[size], table[self.metric], marker="o", label=label)

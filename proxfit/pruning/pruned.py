@@ -17,40 +17,6 @@ from proxfit.pruning.functions import node_regularizer
 from proxfit.pruning.members import FORESTS, Members, labels, thaw
 from proxfit.pruning.pool import Pool, check_ensemble
 
-_DOC = """
-
-    The members and their weights minimise the squared error on the probability simplex.
-
-    Parameters
-    ----------
-    estimator : forest, bagging or voting ensemble
-        `fit` trains a copy. It selects on out-of-bag predictions, or where there are none, on a
-        quarter of the rows that it holds out. A `FrozenEstimator` is pruned on the data given,
-        which should be new to it.
-    n_members : int or None
-        The most members to keep.
-    max_nodes : int, optional
-        The most nodes in all kept trees together.
-    refit_leaves : bool or "free"
-        Then refit the kept trees' leaf values together. With True a leaf stays a probability
-        vector, or within the targets' range. "free" lifts that limit, which is more accurate with
-        many classes; `to_sklearn()` then gives the same labels, but scores that are not clipped.
-    random_state : int, optional
-        Seeds the held-out part, and the ensemble unless it has a seed of its own.
-
-    Attributes
-    ----------
-    estimators_ : list
-        The kept members. No others are stored.
-    weights_ : array
-        Their weights, which are positive and add up to 1.
-    indices_ : array
-        Their places in the ensemble.
-    n_nodes_ : int
-        Their nodes, if they are trees.
-    selected_on_ : "out-of-bag", "held-out" or "given"
-    """
-
 
 class PrunedEnsemble(BaseEstimator):
     """What the classifier and the regressor share."""
@@ -157,7 +123,39 @@ class PrunedEnsemble(BaseEstimator):
 
 
 class PrunedEnsembleClassifier(ClassifierMixin, PrunedEnsemble):
-    __doc__ = "The few members of an ensemble of classifiers that predict best together." + _DOC
+    """The few members of an ensemble of classifiers that predict best together.
+
+    The members and their weights minimise the squared error on the probability simplex.
+
+    Parameters
+    ----------
+    estimator : forest, bagging or voting ensemble
+        `fit` trains a copy. It selects on out-of-bag predictions, or where there are none, on a
+        quarter of the rows that it holds out. A `FrozenEstimator` is pruned on the data given,
+        which should be new to it.
+    n_members : int or None
+        The most members to keep.
+    max_nodes : int, optional
+        The most nodes in all kept trees together.
+    refit_leaves : bool or "free"
+        Then refit the kept trees' leaf values together. With True a leaf stays a probability
+        vector, or within the targets' range. "free" lifts that limit, which is more accurate with
+        many classes; `to_sklearn()` then gives the same labels, but scores that are not clipped.
+    random_state : int, optional
+        Seeds the held-out part, and the ensemble unless it has a seed of its own.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The kept members. No others are stored.
+    weights_ : array
+        Their weights, which are positive and add up to 1.
+    indices_ : array
+        Their places in the ensemble.
+    n_nodes_ : int
+        Their nodes, if they are trees.
+    selected_on_ : "out-of-bag", "held-out" or "given"
+    """
 
     def predict_proba(self, X: Any) -> Floats:
         """The weighted mean of the kept members' probabilities."""
@@ -173,7 +171,10 @@ class PrunedEnsembleClassifier(ClassifierMixin, PrunedEnsemble):
 
 
 class PrunedEnsembleRegressor(RegressorMixin, PrunedEnsemble):
-    __doc__ = "The few members of an ensemble of regressors that predict best together." + _DOC
+    """The few members of an ensemble of regressors that predict best together.
+
+    The parameters and attributes are those of `PrunedEnsembleClassifier`.
+    """
 
     def predict(self, X: Any) -> Floats:
         """The weighted mean of the kept members' predictions."""

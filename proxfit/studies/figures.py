@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from proxfit.plots import _axes
+from proxfit.plots import axes_or_new
 from proxfit.studies.tables import line
 
 LABELS = {"seconds": "Time (s)", "passes": "Passes over X"}
@@ -18,7 +18,7 @@ def convergence(
     curves: Any, x: str, title: str, solvers: list[str], accuracy: float, ax: Any = None
 ) -> Any:
     """Suboptimality against `x`. Dots are separate fits, each to its own tolerance."""
-    ax, drawn, floor = _axes(ax), {}, accuracy / 100
+    ax, drawn, floor = axes_or_new(ax), {}, accuracy / 100
     curves = curves[np.isfinite(curves[x].astype(float) + curves["suboptimality"].astype(float))]
     for solver, part in curves.groupby("solver", sort=False):
         runs = [run for _, run in part.groupby(["seed", "repeat"])]
@@ -42,7 +42,7 @@ def convergence(
 
 def profile(runs: Any, solvers: list[str], accuracy: float, ax: Any = None) -> Any:
     """Dolan and Moré's profile of the median times. A failure never finishes."""
-    ax, drawn = _axes(ax), {}
+    ax, drawn = axes_or_new(ax), {}
     seconds = runs.assign(seconds=runs["seconds"].astype(float).fillna(math.inf))
     times = seconds.groupby(["problem", "seed", "solver"])["seconds"].median().unstack()
     ratios = times.div(times.min(axis=1), axis=0)
