@@ -32,7 +32,8 @@ class GroupElasticNet(Penalty):
         self.alpha = checks.number("alpha", alpha)
         self.l1_ratio = checks.number("l1_ratio", l1_ratio, 0, 1)
         self.groups = groups
-        if not np.iterable(groups) or not len(groups := list(groups)):
+        groups = list(groups) if np.iterable(groups) else []
+        if not groups:
             raise ValueError("groups must give a label for each column, or each group's columns")
         if np.ndim(groups[0]):
             columns = np.concatenate(groups)
