@@ -189,9 +189,8 @@ def _pins(problem: Problem, point: Point, effort: float) -> tuple[Index, Floats]
             pinned[..., :-1] = active & free
         if effort:
             facts = problem.facts
-            most = min(
-                int(math.sqrt(16 * effort * max(facts.size, 1e6) / facts.count)), MOST_PINNED
-            )
+            work = effort * max(facts.size, 1e6)  # must cover the Gram matrix, and solving with it
+            most = int(min((16 * work / facts.count) ** 0.5, (4 * work) ** (1 / 3), MOST_PINNED))
             if active.sum() > most:  # keep those whose pull is furthest from what it should be
                 miss = active * np.abs(pull - subgradient) / (np.abs(subgradient) + 1e-100)
                 active = miss > np.sort(miss, axis=None)[-most - 1]

@@ -12,8 +12,9 @@ from proxfit.arrays import Floats
 from proxfit.penalties import ElasticNet
 from proxfit.problem import Point, Problem
 from proxfit.result import Result
-from proxfit.solvers import ProxNewton, least_squares_path, new_run, pick
+from proxfit.solvers import ProxNewton, new_run, pick
 from proxfit.solvers.driver import drive
+from proxfit.solvers.newton import least_squares_path
 from proxfit.threads import threads
 
 

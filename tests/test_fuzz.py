@@ -2,7 +2,7 @@
 
 import pytest
 
-import proxfit as pf
+from proxfit import certificate
 from validation import fuzz
 
 FOUND = {
@@ -11,8 +11,11 @@ FOUND = {
     179: "a multinomial penalty below the gradient's rounding error",
     209: "overflow in a trial step",
     330: "a line search that stops short of a hinge",
+    542: "a group penalty too badly conditioned for proximal steps alone",
     583: "a warm-up that already ends at the optimum",
     982: "a constant column under a standardised group penalty",
+    1223: "a score that rounds onto the flat side of a hinge",
+    1848: "overflow on the way to a path's first point",
 }
 
 
@@ -29,6 +32,6 @@ def test_no_false_certificate(first):
 
 
 def test_the_search_catches_a_gap_that_is_too_small(monkeypatch):
-    honest = pf.certificate.duality_gap
-    monkeypatch.setattr(pf.certificate, "duality_gap", lambda *a, **k: honest(*a, **k) / 4)
+    honest = certificate.duality_gap
+    monkeypatch.setattr(certificate, "duality_gap", lambda *a, **k: honest(*a, **k) / 4)
     assert any(fuzz.trial(seed, reference=False)[1] for seed in range(10))

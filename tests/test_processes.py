@@ -101,7 +101,8 @@ def test_an_installation_with_no_writable_folder(tmp_path):
     for module in package.rglob("__init__.py"):
         module.with_name("__pycache__").touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], os.devnull)
-    code = "import proxfit as pf; print(pf.__file__, pf.Problem([[1.], [2.]], [1, 3]).objective([2], -1))"
+    value = "pf.Problem([[1.], [2.]], [1, 3]).objective([2], -1)"
+    code = f"import proxfit as pf; print(pf.__file__, {value})"
     assert python(code, cwd=tmp_path, env=os.environ | homes).split() == [
         str(package / "__init__.py"),
         "0.0",

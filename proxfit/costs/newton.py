@@ -17,8 +17,9 @@ from proxfit.losses.expected_cost import ExpectedCost
 from proxfit.penalties.elastic_net import Terms, violation
 from proxfit.problem import Point, Problem
 from proxfit.solvers import ProxNewton, Run, Solver
-from proxfit.solvers.models import Gram, change
-from proxfit.solvers.working_set import term_table, terms_of
+from proxfit.solvers.newton.gram import Gram
+from proxfit.solvers.newton.products import change
+from proxfit.solvers.newton.working_set import term_table, terms_of
 
 #: The largest working set whose Hessian is worth decomposing.
 LARGEST = 512

@@ -194,7 +194,8 @@ def _message(
         state = f"a stationarity of {measure:.2g} (not certified: {judge.obstacle})"
     if converged:
         return f"converged with {state}"
-    faster = "" if solver.name.endswith("newton") else ", use solver='auto'"
+    automatic = solver.name.endswith("newton") or getattr(solver, "newton", False)
+    faster = "" if automatic else ", use solver='auto'"
     advice = {
         "budget": f"Raise max_iter{faster} or raise tol.",
         "stalled": f"It could not improve on that. Rescale extreme columns{faster} or raise tol.",

@@ -10,8 +10,8 @@ import numpy as np
 from proxfit.arrays import Floats
 from proxfit.problem import Point, Problem
 from proxfit.solvers.base import Run, Solver
-from proxfit.solvers.face_newton import FaceNewton
 from proxfit.solvers.geometry import Euclidean, Geometry
+from proxfit.solvers.newton.face import FaceNewton
 
 
 @dataclass

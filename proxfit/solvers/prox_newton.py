@@ -12,9 +12,9 @@ from proxfit.backends import Local
 from proxfit.penalties import ElasticNet
 from proxfit.problem import Point, Problem
 from proxfit.solvers.base import Run, Solver
-from proxfit.solvers.newton_step import Part, Stepper
-from proxfit.solvers.sampling import sample_rows
-from proxfit.solvers.working_set import WorkingSet, scan, term_table, terms_of
+from proxfit.solvers.newton.sampling import sample_rows
+from proxfit.solvers.newton.step import Part, Stepper
+from proxfit.solvers.newton.working_set import WorkingSet, scan, term_table, terms_of
 
 
 class ProxNewton(Solver):

@@ -19,7 +19,7 @@ from proxfit.solvers.geometry import Euclidean, Geometry
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda epochs: 1.0,
     "inverse_sqrt": lambda epochs: 1 / math.sqrt(1 + epochs),
-    "inverse": lambda epochs: 1 / (1 + epochs),
+    "inverse": lambda epochs: 1 / (1 + epochs / 10),
 }
 NAMES = {"svrg": "psgd", "sgd": "prox_sgd", "adam": "prox_adam"}
 
@@ -36,7 +36,8 @@ class PSGD(Solver):
     step : float, optional
         The step in the user's units. By default it comes from the data, with the columns scaled.
     schedule : "constant", "inverse_sqrt", "inverse" or a function of the epochs done
-        Multiplies the step of "sgd" and "adam".
+        Multiplies the step of "sgd" and "adam": by 1, `1 / sqrt(1 + epochs)` or
+        `1 / (1 + epochs / 10)`.
     batch_size : int, optional
         By default the square root of the rows, or more on sparse data, so that a batch holds as
         many non-zeros as there are columns.

@@ -7,7 +7,8 @@ import proxfit as pf
 from proxfit.continuation import alpha_max, follow
 from proxfit.losses import LOSSES
 from proxfit.penalties import GroupElasticNet
-from proxfit.solvers import ProxGrad, face_newton
+from proxfit.solvers import ProxGrad
+from proxfit.solvers.newton import face as face_newton
 from tests.problems import make
 from validation import fuzz
 

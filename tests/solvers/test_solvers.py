@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 import proxfit as pf
 from proxfit.losses import LOSSES
 from proxfit.penalties import ElasticNet, GroupElasticNet
-from proxfit.solvers import PSGD, newton_step
+from proxfit.solvers import PSGD
+from proxfit.solvers.newton import step as newton_step
 from tests.problems import everything, make
 from validation import data
 

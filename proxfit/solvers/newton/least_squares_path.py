@@ -17,8 +17,8 @@ from proxfit.losses import Loss, Squared
 from proxfit.penalties import ElasticNet
 from proxfit.problem import Point, Problem
 from proxfit.result import Result
-from proxfit.solvers.models import Gram
-from proxfit.solvers.working_set import term_table
+from proxfit.solvers.newton.gram import Gram
+from proxfit.solvers.newton.working_set import term_table
 
 #: Up to this many columns, all are in the working set, and X is read just once.
 FEW = 256

@@ -1,15 +1,17 @@
 """One proximal Newton step: choose a quadratic model, minimise it, and search along the result."""
 
-import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from proxfit.arrays import Floats, Index
+from proxfit.arrays import Index
 from proxfit.penalties.elastic_net import Terms, violation
 from proxfit.problem import Point, Problem
-from proxfit.solvers.models import Columns, Gram, Products, change
+from proxfit.solvers.newton.gram import Gram
+from proxfit.solvers.newton.line_search import search
+from proxfit.solvers.newton.products import Columns, Products, change
 
 #: The largest working set that gets a Gram matrix.
 LARGEST_GRAM = 2048
@@ -59,7 +61,10 @@ class Stepper:
                 target, done = model.minimise(gradient, x, terms, 1e-3 if exact else 3e-2)
                 self.crawled = self.crawled or not done
                 self.gram, self.constant, self.rough, renewed = None, False, False, True
-            new, length = self._search(problem, point, index, target, terms)
+            # A round trip costs more than a Gram matrix, so remote rows send one each time.
+            ahead = problem.rows.remote and self.gram is not None and not self.constant
+            also = (index, self.damping) if ahead else ()
+            new, length = search(problem, point, index, target, partial(change, terms, x), *also)
             if new is not None:
                 self._learn(problem, point, new, index, terms, length, renewed)
                 return new
@@ -100,42 +105,6 @@ class Stepper:
         self.stale = False
         self.constant = problem.loss.quadratic and self.sample is None
         return True
-
-    def _search(
-        self, problem: Problem, point: Point, index: Index, target: Floats, terms: Terms
-    ) -> tuple[Point | None, float]:
-        """Backtrack from `target` until the objective falls."""
-        start, gradient = point.x.ravel()[index], point.gradient.ravel()[index]
-        move = target - start
-        slope = float(gradient @ move) + change(terms, start, target)
-        # A round trip costs more than a Gram matrix, so remote rows send one with each gradient.
-        ahead = problem.rows.remote and self.gram is not None and not self.constant
-        found, low, high, length = None, 0.0, 1.0, 1.0
-        for _ in range(40 if slope < 0 else 0):
-            u = target if length == 1 else np.clip(start + length * move, terms.lower, terms.upper)
-            x = point.x.copy()
-            x.ravel()[index] = u
-            new = problem.at(x, index, self.damping) if ahead else problem.at(x)
-            rise, bend = new.loss - point.loss, (new.gradient.ravel()[index] - gradient) @ move
-            if abs(rise) < 100 * point.noise and -slope < 1e4 * point.noise:
-                # The losses differ by rounding alone, but the gradients still tell.
-                rise = length * float(gradient @ move + bend / 2)
-            rise += change(terms, start, u)
-            if rise <= 1e-4 * length * slope:
-                found, low = new, length
-                # Stopping short of the kink that cut the step would hide it from the next Hessian.
-                if length == 1 or bend > -0.1 * slope or high - low < 1e-4 * high:
-                    break
-            elif -length * slope < 1e-6 * point.noise:
-                break
-            else:
-                high = length
-            if low:
-                length = (low + high) / 2
-            else:
-                best = length * slope / (2 * (length * slope - rise)) if rise < math.inf else 0.0
-                length *= min(max(best, 0.1), 0.5)
-        return found, low
 
     def _learn(
         self,

@@ -9,6 +9,7 @@ from proxfit import passes
 from proxfit.arrays import EPS, Floats, Index
 from proxfit.penalties import Penalty
 from proxfit.problem import Point, Problem
+from proxfit.solvers.newton.line_search import search
 
 #: The most non-zero coefficients that get a Gram matrix.
 LARGEST_FACE = 2048
@@ -59,7 +60,7 @@ class FaceNewton:
                 break
             (gram,) = problem.sum(passes.gram, point.x, index, self.damping)
             target, finished = _minimise(problem.penalty, point, index, gram, 2 * self.waited + 2e7)
-            new, length = _search(problem, point, target)
+            new, length = _search(problem, point, index, target)
             if new is None:
                 break
             grown = min(max(self.damping, 1e-4) / length, 0.5)
@@ -136,25 +137,13 @@ def _solve(matrix: Floats, right: Floats) -> Floats:
     return np.zeros(len(right))
 
 
-def _search(problem: Problem, point: Point, target: Floats) -> tuple[Point | None, float]:
-    """Backtrack from `target` until the objective falls."""
-    move, before = target - point.x, problem.penalty.value(point.w)
-    descent = float(np.vdot(point.gradient, move))
-    slope = descent + problem.penalty.value(target[..., :-1]) - before
-    found, low, high, length = None, 0.0, 1.0, 1.0
-    for _ in range(40 if slope < 0 else 0):
-        new = problem.at(point.x + length * move)
-        rise, bend = new.loss - point.loss, float(np.vdot(new.gradient - point.gradient, move))
-        if abs(rise) < 100 * point.noise and -slope < 1e4 * point.noise:
-            rise = length * (descent + bend / 2)  # the losses differ by rounding alone
-        if rise + problem.penalty.value(new.w) - before <= 1e-4 * length * slope:
-            found, low = new, length
-            # Stopping short of the kink that cut the step would hide it from the next Hessian.
-            if length == 1 or bend > -0.1 * slope or high - low < 1e-4 * high:
-                break
-        elif -length * slope < 1e-6 * point.noise:
-            break
-        else:
-            high = length
-        length = (low + high) / 2 if low else length / 4
-    return found, low
+def _search(
+    problem: Problem, point: Point, index: Index, target: Floats
+) -> tuple[Point | None, float]:
+    before, x = problem.penalty.value(point.w), point.x.copy()
+
+    def change(u: Floats) -> float:
+        x.ravel()[index] = u
+        return problem.penalty.value(x[..., :-1]) - before
+
+    return search(problem, point, index, target.ravel()[index], change)

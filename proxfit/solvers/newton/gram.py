@@ -8,7 +8,7 @@ from proxfit.arrays import Floats, Index
 from proxfit.jit import kernel
 from proxfit.penalties.elastic_net import Terms
 from proxfit.problem import Problem
-from proxfit.solvers.models import active_set, descent
+from proxfit.solvers.newton import active_set, descent
 
 
 class Factor:

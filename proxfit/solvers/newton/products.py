@@ -9,7 +9,7 @@ from proxfit.arrays import TINY, Floats, Index
 from proxfit.backends import Local
 from proxfit.penalties.elastic_net import Terms, violation
 from proxfit.problem import Problem
-from proxfit.solvers.models import descent
+from proxfit.solvers.newton import descent
 
 
 def change(terms: Terms, old: Floats, new: Floats) -> float:
