@@ -185,4 +185,6 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    from validation import fuzz  # under its own name, by which the workers can import it
+
+    raise SystemExit(fuzz.main())
