@@ -32,6 +32,16 @@ def test_objective_is_the_definition(loss, store, fit_intercept):
     assert problem.objective(*point) == pytest.approx(naive.objective(case, *point)[0], rel=1e-13)
 
 
+def test_one_read_of_tall_data_gives_the_squared_loss_and_its_gradient():
+    s, offset = np.random.default_rng(0).uniform(0.5, 2, (2, 9001))
+    case = make(n=9001, p=40, sample_weight=s, offset=offset)
+    w, b = somewhere(problem := pf.Problem(**case))
+    r = s * (case["X"] @ w + b + offset - case["y"]) / s.sum()
+    point = problem.at(problem.pack(w, b))
+    assert_allclose(point.gradient, [*((case["X"] - problem.centre).T @ r), r.sum()], rtol=1e-10)
+    assert problem.value(point) == pytest.approx(naive.objective(case, w, b)[0], rel=1e-13)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_gradient_matches_finite_differences(loss):
     problem = pf.Problem(**{**everything(loss), "penalty": None})

@@ -160,6 +160,14 @@ class ElasticNetPenalty:
         moved[coef] = self.elastic_net.prox(moved[coef], step[coef] if step.ndim else step)
         return moved
 
+    def cvxpy(self, weights: Any) -> Any:
+        """The penalty as a CVXPY expression, for the reference solver."""
+        import cvxpy as cp
+
+        coef, ratio = weights[self.start_coef :], self.l1_ratio
+        strength = self.objective_scale / (self.C * self.n_samples)
+        return strength * (ratio * cp.norm1(coef) + (1 - ratio) / 2 * cp.sum_squares(coef))
+
     def add_to(self, loss: float, gradient: Floats, weights: Any) -> tuple[float, Floats]:
         """The loss plus the penalty, and `gradient`, to which the subgradient is added in place."""
         floating = isinstance(gradient, np.ndarray) and gradient.dtype.kind == "f"

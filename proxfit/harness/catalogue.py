@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 from numpy.random import Generator
 from scipy.special import softmax
@@ -16,7 +15,6 @@ from proxfit.costs import CostSensitiveClassifier, ElasticNetPenalty
 from proxfit.losses import LOSSES, Loss, Multinomial, OneHotSquared, OneHotSquaredHinge
 from proxfit.penalties import L0, ElasticNet, GroupElasticNet, Simplex, TopK
 from proxfit.problem import Problem
-from proxfit.reference.penalties import Coefficients, Form, expression
 
 #: Few enough that every support can be tried.
 COLUMNS = 6
@@ -43,14 +41,6 @@ PENALTIES: dict[str, Any] = {
     "simplex_top_k": Simplex(_COST, k=2),
     "simplex_l0": Simplex(_COST, l0=0.02),
 }
-
-
-@expression.register
-def _cost_penalty(penalty: ElasticNetPenalty, w: Coefficients) -> Form:
-    """It is written here because the reference lies below the cost-sensitive models."""
-    coef, ratio = w.seen[penalty.start_coef :], penalty.l1_ratio
-    strength = penalty.objective_scale / (penalty.C * penalty.n_samples)
-    return strength * (ratio * cp.norm1(coef) + (1 - ratio) / 2 * cp.sum_squares(coef)), []
 
 
 def generated(
