@@ -114,7 +114,7 @@ def duality_gap(
     gap = point.loss - problem.facts.least + value + penalty.conjugate(np.zeros(w.shape))
     index, target = _pins(problem, point, effort)
     for _ in range(3):
-        v, shift = _corrected(problem, point, index, target)
+        v, shift, doubt = _corrected(problem, point, index, target)
         if v is None:
             break
         # The correction may turn the pull on an unpenalised coefficient away from its bound.
@@ -123,7 +123,7 @@ def duality_gap(
             factor, slack = penalty_gap(problem, point, v, value)
             if slack < min(gap, enough):
                 (rows,) = problem.rows.sum(_loss_gap, problem.loss, point.x, shift, factor)
-                gap = min(gap, point.loss + float(rows) + slack)  # a NaN leaves gap as it is
+                gap = min(gap, point.loss + float(rows) + slack + doubt)  # NaN leaves gap as it is
             break
         index = np.union1d(index, turned)
     if gap < -1e-7 * (abs(point.loss) + abs(value) + problem.facts.magnitude) - 1e3 * point.noise:
@@ -213,11 +213,12 @@ def _turned(problem: Problem, v: Floats) -> Index:
 
 def _corrected(
     problem: Problem, point: Point, index: Index, target: Floats
-) -> tuple[Floats | None, Floats | float]:
+) -> tuple[Floats | None, Floats | float, float]:
     """Move the dual point so that its pull on the entries `index` is `target`.
 
     Each row's derivative moves by its room times `shift . x_i`. Returns the new pull on the
-    coefficients, or None if the intercept cannot be freed of its pull, and that shift.
+    coefficients, or None if the intercept cannot be freed of its pull; that shift; and how much
+    the gap must allow for the rounding that is left.
     """
     v, wanted, p = -point.gradient, target.ravel()[index], problem.n_features
     spread, error = problem.spread[index % (p + 1)], problem.summing_error + 3 * ROUNDING
@@ -233,13 +234,13 @@ def _corrected(
     elif len(index) == 1 and index[0] == p and v.ndim == 1:
         # The usual case needs no further read of X: the point carries the intercept's effect.
         if not room > 0:
-            return None, shift
+            return None, shift, 0.0
         shift = float(v[-1]) / room
-        return (v - shift * point.lever)[:-1], shift
+        return (v - shift * point.lever)[:-1], shift, 0.0
     else:
         (gram,) = problem.rows.sum(passes.gram, problem.loss, point.x, index, None)
         if not np.isfinite(gram).all():
-            return None, shift
+            return None, shift, 0.0
         # A column whose rows have no room left, as when it separates the classes, is left alone.
         scale = np.sqrt(np.maximum(gram.diagonal(), 0.1 * room * spread**2) + TINY)
         values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
@@ -253,10 +254,14 @@ def _corrected(
                 break
     # What is left is below the rounding error of the pull itself, so the target is as good a
     # reading of it. Without this, a penalty fainter than that error could never be matched.
-    met = np.abs(miss()) <= rounding * size
+    met, read = np.abs(miss()) <= rounding * size, v.copy()
     v[np.abs(v) <= error * size * problem.spread] = 0.0
     v.ravel()[index[met]] = wanted[met]
-    return (None if v[..., -1].any() else v[..., :-1]), shift
+    # That error acts over the way to the optimum. Where classes separate, the way ends when the
+    # loss has faded below rounding, about 40 further on in the scores.
+    way = point.blur / ROUNDING + (0 if problem.loss.translates else 40)
+    doubt = way * float((np.abs(v - read) / problem.spread).sum())
+    return (None if v[..., -1].any() else v[..., :-1]), shift, doubt
 
 
 def _dual(block: Block, loss: Loss, x: Floats, shift: Floats | float) -> Array:

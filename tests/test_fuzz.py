@@ -16,6 +16,9 @@ FOUND = {
     982: "a constant column under a standardised group penalty",
     1223: "a score that rounds onto the flat side of a hinge",
     1848: "overflow on the way to a path's first point",
+    7929: "the rounding of a wild point that borrows an earlier point's bound",
+    8326: "a rounding-level pull along a direction that separates the classes",
+    8590: "the same, on standardised columns",
 }
 
 

@@ -8,6 +8,7 @@ import argparse
 import faulthandler
 import warnings
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ import proxfit as pf
 from proxfit.continuation import follow
 from proxfit.losses import LOSSES, Huber
 from proxfit.penalties import ElasticNet, GroupElasticNet
+from proxfit.reference import Stalled
 from proxfit.solvers import SOLVERS
 from validation import naive
 
@@ -134,7 +136,8 @@ def trial(seed: int, reference: bool = True) -> tuple[bool, list[str]]:
         }
         *_, results["path"] = follow(problem, np.array([30.0, 3.0, 1.0]), max_iter=50)
         if reference and seed % 4 == 0 and SOLVERS["cvxpy"].refusal(problem) is None:
-            results["cvxpy"] = pf.solve(problem, "cvxpy", max_iter=1)
+            with suppress(Stalled):  # Clarabel gives up on some of these, and says so
+                results["cvxpy"] = pf.solve(problem, "cvxpy", max_iter=1)
         claims = {name: (r.coef, r.intercept, r.gap) for name, r in results.items()}
         for size in (1e-6, 1e-2, 3.0):
             coef = fit.coef * (1 + size * rng.standard_normal(fit.coef.shape))

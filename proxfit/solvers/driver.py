@@ -30,7 +30,8 @@ class Judge:
         self.obstacle = certificate.obstacle(problem)
         # The bound is kept as a pair, as their difference would round a small gap away.
         self._objective, self._gap = 0.0, math.inf
-        self._top = 1.0
+        # The largest objective so far, and the rounding error of the last point's loss.
+        self._top, self._noise = 1.0, 0.0
         self._null: float | None = None
         # The iterations at which a plain and a polished proof are next due.
         self._next_proof, self._next_polish, self._polished = 1, 8, 0.0
@@ -58,7 +59,11 @@ class Judge:
 
     def gap(self, objective: float) -> float:
         """The least proven gap of a point with this objective."""
-        return max(self._gap + (objective - self._objective), 0.0)
+        if objective == self._objective:
+            return self._gap
+        # The bound is from another point, so this one's rounding is not in it yet.
+        rounding = self._noise + self.problem.summing_error * abs(objective)
+        return max(self._gap + (objective - self._objective), 0.0) + rounding
 
     def prove(
         self, point: Point, objective: float, effort: float = 0.0, brief: bool = False
@@ -77,6 +82,7 @@ class Judge:
         """Whether the gap, or failing that stationarity, is within the tolerance."""
         if not math.isfinite(objective):
             return False
+        self._noise = point.noise
         height, self._top = objective - self.problem.facts.least, max(self._top, abs(objective))
         if self.obstacle is None:
             gap = self.gap(objective)
@@ -137,7 +143,7 @@ def drive(
             judge.last_try(point, problem.meter[0])
         coef, intercept, point = _as_returned(judge.problem, point)
         objective, measure = problem.value(point), certificate.stationarity(problem, point)
-        gap, converged = judge.gap(objective), judge.accepts(point, objective)
+        converged, gap = judge.accepts(point, objective), judge.gap(objective)
     converged = converged and ending != "diverged"
     passes = trace.pop()[0] if trace else problem.meter[0]
     trace.append((passes, time.perf_counter() - began, objective, gap))
