@@ -19,6 +19,8 @@ FOUND = {
     7929: "the rounding of a wild point that borrows an earlier point's bound",
     8326: "a rounding-level pull along a direction that separates the classes",
     8590: "the same, on standardised columns",
+    15946: "offsets that fit perfectly by themselves",
+    16423: "a constant y under bounds that exclude zero",
 }
 
 

@@ -32,7 +32,7 @@ class Judge:
         self._objective, self._gap = 0.0, math.inf
         # The largest objective so far, and the rounding error of the last point's loss.
         self._top, self._noise = 1.0, 0.0
-        self._null: float | None = None
+        self._floors: tuple[float, float] | None = None
         # The iterations at which a plain and a polished proof are next due.
         self._next_proof, self._next_polish, self._polished = 1, 8, 0.0
 
@@ -97,10 +97,12 @@ class Judge:
         noise = 4 * (point.noise + self.problem.summing_error * abs(objective))
         if gap > max(noise, 1e-12 * self._top):  # not worth a pass to find out
             return False
-        if self._null is None:
+        if self._floors is None:
             null = self.problem.at(self.problem.start())
-            self._null = abs(self.problem.value(null)) + self.problem.facts.magnitude
-        return gap <= max(EPS * self._null, min(noise, 1e-11 * self._null))
+            size = abs(self.problem.value(null)) + self.problem.facts.magnitude
+            self._floors = EPS * size, max(1e-11 * size, 16 * null.noise)
+        least, most = self._floors
+        return gap <= max(least, min(noise, most))
 
 
 def drive(

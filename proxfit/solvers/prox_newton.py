@@ -119,7 +119,7 @@ class Search:
             return None
         complete = self.set.update(found, max(len(found.held), fewest), point.x.shape)
         index, k, p = self.set.index, len(self.set.columns), problem.n_features
-        narrow = 4 * k <= p and not self.stepper.sample
+        narrow = 5 * k <= p and not self.stepper.sample
         if isinstance(problem.rows, Local) and k and (narrow or _by_columns(problem)):
             # On wide dense data, a long step wakes columns that were nowhere near moving.
             calm = found.excess < 2 * margin or problem.facts.count > 10 * p or _by_columns(problem)
