@@ -61,6 +61,8 @@ def test_libsvm_as_people_save_it(tmp_path, name):
         ("a.gz", gzip.compress(CLEAN.encode())[:-12], "ended"),
         ("a.npz", pickle.dumps({"X": X, "y": Y}), "zip"),
     ],
+    # Packed bytes hold the time of day, and parallel workers must agree on the tests' names.
+    ids=lambda value: "bytes" if isinstance(value, bytes) else None,
 )
 def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
