@@ -122,8 +122,8 @@ def duality_gap(
         if len(turned) == 0:
             factor, slack = penalty_gap(problem, point, v, value)
             if slack < min(gap, enough):
-                (rows,) = problem.rows.sum(_loss_gap, problem.loss, point.x, shift, factor)
-                gap = min(gap, point.loss + float(rows) + slack + doubt)  # NaN leaves gap as it is
+                rows = _loss_gap(problem, point, shift, factor, slack)
+                gap = min(gap, rows + slack + doubt)  # NaN leaves gap as it is
             break
         index = np.union1d(index, turned)
     if gap < -1e-7 * (abs(point.loss) + abs(value) + problem.facts.magnitude) - 1e3 * point.noise:
@@ -281,6 +281,18 @@ def _pull(block: Block, loss: Loss, x: Floats, shift: Floats) -> tuple[Array, ..
 
 
 def _loss_gap(
+    problem: Problem, point: Point, shift: Floats | float, factor: float, slack: float
+) -> float:
+    """The loss's part of the gap, or a bound on it that adds little to the penalty's `slack`."""
+    if problem.loss.concordant and factor == 1 and isinstance(shift, float) and abs(shift) < 0.5:
+        bound = shift**2 * float(point.lever[-1])
+        if bound <= 0.1 * slack:
+            return bound
+    (rows,) = problem.rows.sum(_dual_loss, problem.loss, point.x, shift, factor)
+    return point.loss + float(rows)
+
+
+def _dual_loss(
     block: Block, loss: Loss, x: Floats, shift: Floats | float, factor: float
 ) -> tuple[Array]:
     theta, s = factor * _dual(block, loss, x, shift), block.weight

@@ -6,11 +6,13 @@ logistic fit on narrow data. The kernels are within two roundings of the true va
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numba import carray
 
 from proxfit.arrays import Array, Floats, namespace
-from proxfit.jit import exact_kernel
+from proxfit.jit import Link, call, exact_kernel, link
 
 # log(2) in two parts, of which the first times an exponent is exact.
 _HIGH = 0.693147180369123816490
@@ -48,6 +50,45 @@ def _log1p(x: Floats, out: Floats) -> None:
         lost = (x[i] - (u - 1)) / u  # what rounding 1 + x dropped
         value = n * _HIGH + ((m - 1) - (s * (m - 1 - series) - (n * _LOW + lost)))
         out[i] = value if 0 < u < math.inf else (-math.inf if u == 0 else u if u > 0 else math.nan)
+
+
+@link
+def squared(memory: Any, n: int) -> None:
+    """`losses.Squared`, compiled."""
+    rows = carray(memory, (5, n))
+    for i in range(n):
+        error = rows[0, i] - rows[1, i]
+        rows[2, i], rows[3, i], rows[4, i] = 0.5 * error * error, error, 1.0
+
+
+@link
+def logistic(memory: Any, n: int) -> None:
+    """`losses.Logistic`, compiled. One exponential serves all three formulas."""
+    rows = carray(memory, (5, n))
+    z, y, value, gradient, room = rows[0], rows[1], rows[2], rows[3], rows[4]
+    for i in range(n):
+        value[i] = -abs(z[i])
+    _exp(value, room)
+    _log1p(room, value)
+    for i in range(n):
+        sign, odds = 1 - 2 * y[i], room[i]
+        margin, likely = sign * z[i], 1 / (1 + odds)
+        value[i] += 0.0 if margin < 0 else margin
+        gradient[i] = sign * likely * (odds if margin < 0 else 1.0)
+        room[i] = odds * likely * likely
+
+
+@exact_kernel
+def _call(address: Link, table: Floats) -> None:
+    call(address, table)
+
+
+def run(address: Link, z: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+    """The value, gradient and room of each row under a link."""
+    table = np.empty((5, len(z)))
+    table[0], table[1] = z, y
+    _call(address, table)
+    return table[2], table[3], table[4]
 
 
 def _either(name: str, loop: Callable[[Floats, Floats], None]) -> Callable[[Array], Array]:

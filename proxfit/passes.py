@@ -25,6 +25,7 @@ class Scores:
     z: Array
     value: Array
     gradient: Array
+    room: Array
     bends: dict[float | None, Bend] = field(default_factory=dict)
 
 
@@ -44,7 +45,7 @@ def scores(block: Block, loss: Loss, x: Floats) -> Scores:
     known: Scores | None = block.memo[0]
     if known is None or known.x is not x:
         z = linear(block, x)
-        known = block.memo[0] = Scores(x, z, loss.value(z, block.y), loss.gradient(z, block.y))
+        known = block.memo[0] = Scores(x, z, *loss.evaluate(z, block.y))
     return known
 
 
@@ -53,7 +54,7 @@ def hand_over(
 ) -> None:
     """Give the scores at `x` to other blocks of the same rows, on which `same` has those scores."""
     known = [scores(block, loss, x) for block in source]
-    parts = zip(*((at.z, at.value, at.gradient) for at in known), strict=True)
+    parts = zip(*((at.z, at.value, at.gradient, at.room) for at in known), strict=True)
     arrays, start = [namespace(part[0]).concat(part) for part in parts], 0
     for block in target:
         stop = start + block.design.shape[0]
@@ -81,7 +82,7 @@ def bend(block: Block, loss: Loss, x: Floats, damping: float | None) -> Bend:
     """The rows' curvatures plus `damping` secants; with None, the room that a certificate has."""
     at, y = scores(block, loss, x), block.y
     if damping not in at.bends:
-        a = loss.room(at.z, y, at.gradient) if damping is None else loss.curvature(at.z, y)
+        a = at.room if damping is None or loss.concordant else loss.curvature(at.z, y)
         if damping and not loss.quadratic:
             # Twice the curvature of the parabola that has this row's value, slope and least
             # value. It bounds the step where the loss itself is straight.
@@ -103,32 +104,29 @@ def apply(matrix: Bend, rows: Array) -> Array:
 
 def evaluate(block: Block, loss: Loss, x: Floats, *also: Any) -> tuple[Array, ...]:
     """The sums that make a `Point`, in one read; with an index and a damping, `gram` as well."""
-    pair = _in_one_read(block, loss, x) if loss.quadratic and not loss.multiclass else None
+    pair = _in_one_read(block, loss, x)
     at, s = scores(block, loss, x), block.weight
-    room, _ = bend(block, loss, x, None)
     slope = weighted(s, at.gradient)
     if slope.ndim == 1:
-        coef, lever = pair or block.design.rmatvec_pair(slope, s * room)
-        intercept = s @ at.gradient
+        coef, lever = pair or block.design.rmatvec_pair(slope, s * at.room)
+        intercept, square = s @ at.gradient, slope @ at.gradient
     else:
         coef, intercept = pull_back(block, x, slope)
-        lever = coef
-    sums = (s @ at.value, coef, intercept, lever, total(s, room), total(s, at.gradient**2))
+        lever, square = coef, total(s, at.gradient**2)
+    sums = (s @ at.value, coef, intercept, lever, total(s, at.room), square)
     return sums + gram(block, loss, x, *also) if also else sums
 
 
 def _in_one_read(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...] | None:
-    """A quadratic loss's gradient is linear in the scores, so it need not wait for them all."""
-    known, s, y = block.memo[0], block.weight, block.y
-    if known is not None and known.x is x:
+    """With a compiled loss, a row's part of the gradient is added while the row is in cache."""
+    known, design = block.memo[0], block.design
+    if design.device is not None or (known is not None and known.x is x) or not loss.link():
         return None
-    rest = float(x[-1]) + (0 * s if block.offset is None else block.offset)
-    base, bent = s * loss.gradient(rest, y), s * loss.curvature(rest, y)
-    if (found := block.design.there_and_back(x[:-1], base, bent)) is None:
+    rest = float(x[-1]) if block.offset is None else float(x[-1]) + block.offset
+    if (found := design.there_and_back(x[:-1], rest, loss.link(), block.y, block.weight)) is None:
         return None
-    z = found[0] + rest
-    block.memo[0] = Scores(x, z, loss.value(z, y), loss.gradient(z, y))
-    return found[1:]
+    block.memo[0] = Scores(x, *found[2:])
+    return found[:2]
 
 
 def gradient(block: Block, loss: Loss, x: Floats) -> tuple[Array, Array]:

@@ -9,7 +9,11 @@ from numpy.typing import NDArray
 from proxfit.arrays import Floats, Index, Mask, frozen
 from proxfit.backends import dense_kernels as kernels
 from proxfit.backends.design import BLOCK, Compressed, Design, slices
+from proxfit.jit import Link
 from proxfit.threads import threads
+
+#: Values that a core's own cache holds with room to spare.
+TILE = 2**15
 
 
 class Dense(Design):
@@ -67,13 +71,19 @@ class Dense(Design):
         kernels.sums(*self._view, self.start, r, d, first, second, None)
         return first, second
 
-    def there_and_back(self, w: Floats, base: Floats, d: Floats) -> tuple[Floats, ...] | None:
-        A, by_row, centre = self._view
-        if not (by_row and self.size > BLOCK // 4 and self.shape[1] <= 2048):
+    def there_and_back(
+        self, w: Floats, rest: Floats | float, link: Link, y: Floats, weight: Floats
+    ) -> tuple[Floats, ...] | None:
+        (n, p), by_row = self.shape, self._view[1]
+        step = min(TILE // max(p, 1), 2048)
+        # Short runs of a column would come from memory one cache line at a time.
+        if step < (16 if by_row else 1024) or self.size < TILE:
             return None
-        z, (first, second) = np.empty(self.shape[0]), np.zeros((2, self.shape[1]))
-        kernels.there_and_back(A, centre, self.start, np.array(w), base, d, z, first, second)
-        return z, first, second
+        table, (first, second) = np.empty((5, n)), np.zeros((2, p))
+        table[0], table[1] = rest, y
+        arrays = np.array(w), link, weight, table, first, second
+        kernels.there_and_back(*self._view, self.start, step, *arrays)
+        return first, second, table[0], *table[2:]
 
     def moments(self, d: Floats) -> tuple[Floats, Floats]:
         return self.moments_and_rmatvec(d, d)[:2]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from proxfit.arrays import Floats, Index
-from proxfit.jit import kernel
+from proxfit.jit import Link, call, kernel
 
 
 @kernel
@@ -67,7 +67,7 @@ def sums(
     second: Floats,
     squares: Floats | None,
 ) -> None:
-    """`X^T r`, `X^T d` and, if there is a place for it, `(X * X)^T d`, into arrays of zeros."""
+    """Add `X^T r` to `first`, `X^T d` to `second`, and `(X * X)^T d` to any `squares`."""
     n, p = len(r), len(centre)
     if not by_row:
         for j in range(p):
@@ -78,9 +78,10 @@ def sums(
                 b += d[i] * x
                 if squares is not None:
                     q += d[i] * x * x
-            first[j], second[j] = a, b
+            first[j] += a
+            second[j] += b
             if squares is not None:
-                squares[j] = q
+                squares[j] += q
         return
     quarter = (n + 3) // 4
     for i in range(quarter):
@@ -105,42 +106,36 @@ def sums(
 @kernel
 def there_and_back(
     A: Any,
+    by_row: bool,
     centre: Floats,
     start: int,
+    step: int,
     w: Floats,
-    base: Floats,
-    d: Floats,
-    z: Floats,
+    link: Link,
+    weight: Floats,
+    table: Floats,
     first: Floats,
     second: Floats,
 ) -> None:
-    """`z = X w`, `X^T (base + d z)` and `X^T d` for X in C order, reading each row just once."""
-    n, p = len(z), len(w)
-    quarter = (n + 3) // 4
-    for i in range(quarter):
-        i1, i2, i3 = (
-            min(i + quarter, n - 1),
-            min(i + 2 * quarter, n - 1),
-            min(i + 3 * quarter, n - 1),
-        )
-        x0, x1, x2, x3 = A[start + i], A[start + i1], A[start + i2], A[start + i3]
-        z0 = z1 = z2 = z3 = 0.0
-        for j in range(p):
-            c, wj = centre[j], w[j]
-            z0 += (x0[j] - c) * wj
-            z1 += (x1[j] - c) * wj
-            z2 += (x2[j] - c) * wj
-            z3 += (x3[j] - c) * wj
-        z[i3], z[i2], z[i1], z[i] = z3, z2, z1, z0
-        real1, real2, real3 = i + quarter < n, i + 2 * quarter < n, i + 3 * quarter < n
-        d0, d1, d2, d3 = d[i], d[i1] * real1, d[i2] * real2, d[i3] * real3
-        r0, r1 = base[i] + d0 * z0, base[i1] * real1 + d1 * z1
-        r2, r3 = base[i2] * real2 + d2 * z2, base[i3] * real3 + d3 * z3
-        for j in range(p):
-            c = centre[j]
-            v0, v1, v2, v3 = x0[j] - c, x1[j] - c, x2[j] - c, x3[j] - c
-            first[j] += r0 * v0 + r1 * v1 + r2 * v2 + r3 * v3
-            second[j] += d0 * v0 + d1 * v1 + d2 * v2 + d3 * v3
+    """`products`, the link and `sums`, on `step` rows at a time, which stay in cache meanwhile.
+
+    `table` is the link's, for all the rows; its scores start as what is to be added to `X w`.
+    """
+    for top in range(0, len(weight), step):
+        n = min(step, len(weight) - top)
+        tile, s = np.zeros((5, n)), weight[top : top + n]
+        products(A, by_row, centre, start + top, w, tile[0])
+        for k in range(2):
+            own, whole = tile[k], table[k, top : top + n]
+            for i in range(n):
+                own[i] += whole[i]
+        call(link, tile)
+        for k in range(5):
+            own, whole = tile[k], table[k, top : top + n]
+            for i in range(n):
+                whole[i] = own[i]
+                own[i] *= s[i]
+        sums(A, by_row, centre, start + top, tile[3], tile[4], first, second, None)
 
 
 @kernel

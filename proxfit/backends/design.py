@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from proxfit.arrays import Array, Floats, Index, Mask
 from proxfit.backends.device import Device
+from proxfit.jit import Link
 
 #: Values in a block of rows: few enough to stay in cache between `X w` and `X^T r`.
 BLOCK = 2**20
@@ -58,8 +59,14 @@ class Design(ABC):
         """`X^T r` and `X^T d` for two vectors, in one read where the design can."""
         return self.rmatvec(r), self.rmatvec(d)
 
-    def there_and_back(self, w: Floats, base: Array, d: Array) -> tuple[Array, ...] | None:
-        """`z = X w`, `X^T (base + d z)` and `X^T d` in one read, or None if that gains nothing."""
+    def there_and_back(
+        self, w: Floats, rest: Array, link: Link, y: Array, weight: Array
+    ) -> tuple[Array, ...] | None:
+        """A gradient from one read of X, or None if that gains nothing over two.
+
+        `link` turns `z = X w + rest` into each row's value, gradient and room. The results are
+        `X^T (weight * gradient)` and `X^T (weight * room)`, then `z` and those three.
+        """
         return None
 
     @abstractmethod

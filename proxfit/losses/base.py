@@ -2,9 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
+import numpy as np
+
+from proxfit import elementary
 from proxfit.arrays import TINY, Array, Floats, namespace
+from proxfit.jit import Link
 
 
 class Loss(ABC):
@@ -28,6 +33,9 @@ class Loss(ABC):
     rowwise: ClassVar[bool] = True
     #: An upper bound on the curvature.
     smoothness: ClassVar[float] = math.inf
+    # Short cuts, which a subclass does not inherit, as it may have changed the formulas.
+    _link: ClassVar[Callable[[], Link] | None] = None
+    _concordant: ClassVar[bool] = False
 
     @abstractmethod
     def value(self, z: Array, y: Array) -> Array:
@@ -57,6 +65,23 @@ class Loss(ABC):
         if self.defines("curvature"):
             return self.curvature(z, y)
         return namespace(z).ones_like(z)
+
+    def evaluate(self, z: Array, y: Array) -> tuple[Array, Array, Array]:
+        """`value`, `gradient` and `room` together."""
+        if isinstance(z, np.ndarray) and (link := self.link()) is not None:
+            return elementary.run(link, z, y)
+        gradient = self.gradient(z, y)
+        return self.value(z, y), gradient, self.room(z, y, gradient)
+
+    def link(self) -> Link | None:
+        """The address of `evaluate` in compiled form, if this very class has one."""
+        compiled = vars(type(self)).get("_link")
+        return compiled and compiled()
+
+    @property
+    def concordant(self) -> bool:
+        """Whether `room` is the curvature, and the third derivative is nowhere larger."""
+        return bool(vars(type(self)).get("_concordant"))
 
     def least(self, y: Array) -> Array | None:
         """Each row's least possible value, or None where that is zero."""

@@ -100,7 +100,7 @@ def finish(
                 step[a] = pull[a]
             _forward(R, size, step)
             _backward(R, size, step)
-            length, blocker, edge = 1.0, -1, 0.0
+            length, blocker, edge = 1.0, np.intp(-1), 0.0
             for a in range(size):
                 j = face[a]
                 stop = high[j] if step[a] > 0 else low[j]
