@@ -123,6 +123,10 @@ def duality_gap(
             factor, slack = penalty_gap(problem, point, v, value)
             if slack < min(gap, enough):
                 rows = _loss_gap(problem, point, shift, factor, slack)
+                if rows == math.inf:  # a row that needs all its room may overstep by a rounding
+                    factor *= 1 - 1e-10
+                    slack = _slack(problem, point, factor * v, value)
+                    rows = _loss_gap(problem, point, shift, factor, slack)
                 gap = min(gap, rows + slack + doubt)  # NaN leaves gap as it is
             break
         index = np.union1d(index, turned)
@@ -136,18 +140,17 @@ def duality_gap(
 
 def penalty_gap(problem: Problem, point: Point, v: Floats, value: float) -> tuple[float, float]:
     """A factor for the dual point whose pull is `v`, and the penalty's part of the gap with it."""
-    penalty, inner = problem.penalty, float(np.vdot(v, point.w))
-
-    def slack(factor: float) -> float:
-        return value + penalty.conjugate(factor * v) - factor * inner
-
-    factor, whole = penalty.shrink(v), slack(1.0)
+    factor, whole = problem.penalty.shrink(v), _slack(problem, point, v, value)
     if factor < 1:
-        shrunk = slack(factor)
+        shrunk = _slack(problem, point, factor * v, value)
         # Shrinking costs the loss about this much; for the squared loss, exactly.
         if shrunk + (1 - factor) ** 2 * (point.loss - problem.facts.least) < whole:
             return factor, shrunk
     return 1.0, whole
+
+
+def _slack(problem: Problem, point: Point, v: Floats, value: float) -> float:
+    return value + problem.penalty.conjugate(v) - float(np.vdot(v, point.w))
 
 
 def squared_gaps(

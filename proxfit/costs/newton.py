@@ -107,7 +107,7 @@ def _step(
     slope, kinks = gradient + terms.l2 * start, terms._replace(l2=0 * terms.l2)
     for _ in range(40):
         model = Gram((vectors * (values + damping)) @ vectors.T)
-        target = model.minimise(slope, start, kinks, exact=True)
+        target, _ = model.minimise(slope, start, kinks, exact=True)
         move, penalty = target - start, change(terms, start, target)
         hoped = float(move @ (gradient + hessian @ move / 2)) + penalty
         if not hoped < 0:

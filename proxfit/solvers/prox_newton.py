@@ -14,6 +14,7 @@ from proxfit.problem import Point, Problem
 from proxfit.solvers.base import Run, Solver
 from proxfit.solvers.newton.sampling import sample_rows
 from proxfit.solvers.newton.step import Part, Stepper
+from proxfit.solvers.newton.trail import Trail
 from proxfit.solvers.newton.working_set import WorkingSet, scan, term_table, terms_of
 
 
@@ -36,6 +37,9 @@ class ProxNewton(Solver):
 
     def iterate(self, problem: Problem, run: Run) -> Iterator[Point]:
         search: Search = run.memory.setdefault("newton", Search())
+        assert isinstance(problem.penalty, ElasticNet)
+        if not problem.loss.quadratic:
+            search.stepper.forecast = search.trail.forecast(run.point, problem.penalty.alpha)
         point = run.point or (problem.at(run.x) if run.warm else search.warm_up(problem, run.x))
         point = search.iterate(problem, point, run.tol) or point
         yield (point := problem.at(point.x) if math.isnan(point.loss) else point)
@@ -49,7 +53,7 @@ class Search:
     """The working set and what is known about it, kept from step to step and along a path."""
 
     def __init__(self) -> None:
-        self.set, self.stepper = WorkingSet(), Stepper()
+        self.set, self.stepper, self.trail = WorkingSet(), Stepper(), Trail()
         #: Whether a sample has been tried, and whether one has been in use.
         self.sampled = self.on_sample = False
         #: Whether the last iteration got anywhere, and the largest score that it left.

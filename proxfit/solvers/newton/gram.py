@@ -52,8 +52,14 @@ class Gram:
         self.matrix = np.require(matrix, np.float64, ["C", "W"])
         self.factor: Factor | None = None
 
-    def minimise(self, gradient: Floats, x: Floats, terms: Terms, *, exact: bool) -> Floats:
-        """The minimiser; unless `exact`, a large model settles for a point near it."""
+    def times(self, move: Floats) -> Floats:
+        """H times a move of the working set."""
+        return self.matrix @ move
+
+    def minimise(
+        self, gradient: Floats, x: Floats, terms: Terms, *, exact: bool
+    ) -> tuple[Floats, bool]:
+        """The minimiser, and True. Unless `exact`, a large model settles for a point near it."""
         H, k, table = self.matrix, len(x), np.array(terms)
         u, slope, factor = x.copy(), gradient.copy(), self.factor
         # Along a lasso path the last factor still fits, and updating it beats starting over.
@@ -61,11 +67,11 @@ class Gram:
             # These sweeps cost about as much as the factorisation that they may save.
             done = descent.on_gram(H, slope, u, table, 4 + k // 16, 1e-4)
             if done and not exact and k > 64 and terms.l1.any():
-                return u
+                return u, True
             factor = self.factor = Factor.of(H, self._face(u, terms), terms.l2)
         if factor is not None:
             factor.size = active_set.finish(H, slope, u, table, *factor.state())
-        return u
+        return u, True
 
     def along(self, alphas: Floats, gradient: Floats, x: Floats, table: Floats) -> Floats:
         """The minimiser under each of `alphas` times the penalty whose terms are `table`."""

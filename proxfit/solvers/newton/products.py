@@ -37,10 +37,11 @@ class Products:
         return self.problem.join(*sums).ravel()[self.index]
 
     def minimise(
-        self, gradient: Floats, x: Floats, terms: Terms, accuracy: float
+        self, gradient: Floats, x: Floats, terms: Terms, *, exact: bool
     ) -> tuple[Floats, bool]:
         """A point near the minimiser, and whether it is as near as was asked."""
         self.u, self.slope, self.terms = x.copy(), gradient.copy(), terms
+        accuracy = 1e-3 if exact else 3e-2
         goal = accuracy * self._distance()
         for _ in range(6):
             if self._sweep(accuracy) or self._distance() <= goal:

@@ -12,6 +12,7 @@ from proxfit.problem import Point, Problem
 from proxfit.solvers.newton.gram import Gram
 from proxfit.solvers.newton.line_search import search
 from proxfit.solvers.newton.products import Columns, Products, change
+from proxfit.solvers.newton.trail import Forecast
 
 #: The largest working set that gets a Gram matrix.
 LARGEST_GRAM = 2048
@@ -43,6 +44,8 @@ class Stepper:
         self.crawled = False
         #: Whether the last step could have had a better model.
         self.rough = False
+        #: Where the next step is expected to end.
+        self.forecast: Forecast | None = None
 
     def step(
         self, problem: Problem, point: Point, index: Index, terms: Terms, part: Part | None = None
@@ -50,17 +53,23 @@ class Stepper:
         """A lower point that differs in the entries `index` alone, or None."""
         x, gradient = point.x.ravel()[index], point.gradient.ravel()[index]
         keys, exact, descends = part or Part(index, exact=True, descends=False)
+        forecast, self.forecast = self.forecast, None
         while True:
+            model: Gram | Products
             if self._wants_gram(problem, point, len(index), descends):
                 renewed = self._update_gram(problem, point, index, keys)
                 assert self.gram is not None
-                target = self.gram.minimise(gradient, x, terms, exact=exact)
+                model = self.gram
                 self.rough = not self.constant and (self.sample is not None or not renewed)
             else:
                 model = (Columns if descends else Products)(problem, point.x, index, self.damping)
-                target, done = model.minimise(gradient, x, terms, 1e-3 if exact else 3e-2)
-                self.crawled = self.crawled or not done
                 self.gram, self.constant, self.rough, renewed = None, False, False, True
+            slope = gradient
+            if forecast is not None:
+                there, slope = (array.ravel()[keys] for array in forecast)
+                slope = slope + model.times(x - there)
+            target, done = model.minimise(slope, x, terms, exact=exact)
+            self.crawled = self.crawled or not done
             # A round trip costs more than a Gram matrix, so remote rows send one each time.
             ahead = problem.rows.remote and self.gram is not None and not self.constant
             also = (index, self.damping) if ahead else ()
@@ -68,7 +77,9 @@ class Stepper:
             if new is not None:
                 self._learn(problem, point, new, index, terms, length, renewed)
                 return new
-            if self.rough:
+            if forecast is not None:
+                forecast = None
+            elif self.rough:
                 self.stale, self.sample = True, None if renewed else self.sample
             elif self.damping or problem.loss.quadratic:
                 return None
