@@ -11,7 +11,9 @@ from proxfit.arrays import TINY, Array, Floats, Index, namespace
 from proxfit.backends import Block
 from proxfit.losses import Loss
 from proxfit.penalties import ElasticNet, Penalty
-from proxfit.problem import ROUNDING, Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
+from proxfit.smooth import ROUNDING
 from proxfit.threads import threads
 
 #: The most entries on which the dual point is corrected; it takes a Gram matrix of them.

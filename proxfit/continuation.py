@@ -10,7 +10,8 @@ import numpy as np
 from proxfit import certificate
 from proxfit.arrays import Floats
 from proxfit.penalties import ElasticNet
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.result import Result
 from proxfit.solvers import ProxNewton, new_run, pick
 from proxfit.solvers.driver import drive
@@ -71,18 +72,12 @@ def follow(
     run = new_run(problem, tol, None, random_state)
     point = null_point(problem)
     done = 0
-    quick = type(pick(solver, problem)) is ProxNewton and least_squares_path.applies(problem)
-    runs = least_squares_path.follow(problem, alphas, point, tol)
-    while quick:
-        with threads:
-            results = next(runs, None)
-        if results is None:
-            break
-        yield from results
-        if results:
-            done, last = done + len(results), results[-1]
-    if 0 < done < len(alphas):
-        point = problem.at(problem.pack(last.coef, last.intercept))
+    if type(pick(solver, problem)) is ProxNewton and least_squares_path.applies(problem):
+        for result in least_squares_path.follow(problem, alphas, point, tol):
+            done += 1
+            yield result
+        if 0 < done < len(alphas):
+            point = problem.at(problem.pack(result.coef, result.intercept))
     for alpha in alphas[done:]:
         here = problem.times(float(alpha))
         run = replace(run, problem=here, x=point.x, point=point, warm=True, brief=True)

@@ -55,7 +55,8 @@ def hand_over(
     """Give the scores at `x` to other blocks of the same rows, on which `same` has those scores."""
     known = [scores(block, loss, x) for block in source]
     parts = zip(*((at.z, at.value, at.gradient, at.room) for at in known), strict=True)
-    arrays, start = [namespace(part[0]).concat(part) for part in parts], 0
+    xp, start = namespace(known[0].z), 0
+    arrays = [part[0] if len(part) == 1 else xp.concat(part) for part in parts]
     for block in target:
         stop = start + block.design.shape[0]
         block.memo[0] = Scores(same, *(array[start:stop, ...] for array in arrays))
@@ -120,10 +121,10 @@ def evaluate(block: Block, loss: Loss, x: Floats, *also: Any) -> tuple[Array, ..
 def _in_one_read(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...] | None:
     """With a compiled loss, a row's part of the gradient is added while the row is in cache."""
     known, design = block.memo[0], block.design
-    if design.device is not None or (known is not None and known.x is x) or not loss.link():
+    if design.device is not None or (known and known.x is x) or (link := loss.link()) is None:
         return None
     rest = float(x[-1]) if block.offset is None else float(x[-1]) + block.offset
-    if (found := design.there_and_back(x[:-1], rest, loss.link(), block.y, block.weight)) is None:
+    if (found := design.there_and_back(x[:-1], rest, link, block.y, block.weight)) is None:
         return None
     block.memo[0] = Scores(x, *found[2:])
     return found[:2]
@@ -155,7 +156,7 @@ def gram(
 ) -> tuple[Array]:
     """The Hessian at `x` among the entries `index`, from its row `first` on."""
     design, (a, u) = block.design, bend(block, loss, x, damping)
-    if a.ndim == 1 and (found := design.sparse_gram(index, block.weight * a, first)) is not None:
+    if a.ndim == 1 and (found := design.quick_gram(index, block.weight * a, first)) is not None:
         return (found,)
     xp = namespace(a)
     classes, columns = np.divmod(index, x.shape[-1])

@@ -1,50 +1,24 @@
-"""A problem: data, loss and penalty, checked once and centred for the solvers."""
+"""A problem: data, loss and penalty, checked once, and its answers in the user's units."""
 
 import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from proxfit import checks, inputs, passes, survey
-from proxfit.arrays import EPS, Array, Floats, Index, to_host
+from proxfit.arrays import Array, Floats, Index, to_host
 from proxfit.backends import Block, Design, Local, load
 from proxfit.losses import Loss, as_loss
 from proxfit.penalties import as_penalty
+from proxfit.point import Point
+from proxfit.smooth import Smooth
 from proxfit.threads import threads
 
-#: Roundings allowed for in a score, a gradient or an objective.
-ROUNDING = 16 * EPS
 
-
-@dataclass(frozen=True)
-class Point:
-    """The loss and its gradient at `x`, which is laid out as `proxfit.passes` describes."""
-
-    x: Floats
-    loss: float
-    gradient: Floats
-    #: How the gradient moves when the certificate shifts every score; its last entry is the
-    #: mean room. With several classes only that entry is meaningful.
-    lever: Floats
-    #: The root mean square of the rows' derivatives.
-    pull: float
-    #: The rounding errors of a score and of `loss`.
-    blur: float
-    noise: float
-    #: The Hessian among some entries, if it was asked for in the same pass.
-    gram: Floats | None = None
-    among: Index | None = None
-
-    @property
-    def w(self) -> Floats:
-        """The coefficients."""
-        return self.x[..., :-1]
-
-
-class Problem:
+class Problem(Smooth):
     """Minimise `sum_i s_i loss(x_i . w + b + offset_i, y_i) / sum_i s_i + penalty(w)`.
 
     Parameters
@@ -88,50 +62,18 @@ class Problem:
     ) -> None:
         X = inputs.matrix(X) if hasattr(X, "dtypes") else X
         self.X, self.y, self.sample_weight, self.offset = X, y, sample_weight, offset
-        self.loss = as_loss(loss)
-        flags = {True: True, False: False}
-        self.fit_intercept = checks.choice("fit_intercept", fit_intercept, flags)
-        self.standardize = checks.choice("standardize", standardize, flags)
-        if sample_weight is not None and not self.loss.rowwise:
-            raise ValueError(f"sample_weight needs a loss that is a sum over rows, not {self.loss}")
+        loss, flags = as_loss(loss), {True: True, False: False}
+        fit_intercept = checks.choice("fit_intercept", fit_intercept, flags)
+        standardize = checks.choice("standardize", standardize, flags)
+        if sample_weight is not None and not loss.rowwise:
+            raise ValueError(f"sample_weight needs a loss that is a sum over rows, not {loss}")
         with threads:
-            rows = load(X, y, sample_weight, offset, split=self.loss.rowwise)
-            self.facts = facts = survey.survey(rows, self.loss)
-            p = rows.width
-            several = facts.classes is not None and facts.outputs is None
-            self.coef_shape: tuple[int, ...] = (facts.classes or 0, p) if several else (p,)
+            rows = load(X, y, sample_weight, offset, split=loss.rowwise)
+            facts = survey.survey(rows, loss)
+            self.coef_shape = facts.coef_shape
             as_penalty(penalty).check(self.coef_shape)
-
-            #: Taken from y and added to the intercept, so that a large mean costs no digits.
-            self.shift = float(facts.mean) if self.loss.translates and self.fit_intercept else 0.0
-            #: The intercept that a cold start takes.
-            self._null = np.zeros(self.coef_shape[:-1])
-            if self.fit_intercept:
-                self._null = self.loss.start(facts.mean - self.shift) - facts.offset_mean
-            self.rows = rows.map(survey.normalised, facts.weight, self.shift)
-            self._centre()
+            super().__init__(rows, facts, loss, fit_intercept, standardize)
         self._set_penalty(penalty)
-        #: Reads of the whole of X so far. Each run counts on its own copy of the problem.
-        self.meter = [0.0]
-        self._share = 1.0
-
-    def _centre(self) -> None:
-        self.centre, self.sd = np.zeros(self.rows.width), None
-        x = np.append(self.centre, self._null) if self.facts.classes is None else None
-        if self.fit_intercept or self.standardize:
-            mean, square, far, gradient = survey.centring(self.rows, self.facts.pivot, self.loss, x)
-            self.sd = np.sqrt(square) if self.standardize else None
-            if self.fit_intercept:
-                self.centre, self.rows = mean, self.rows.map(survey.centred, mean, far)
-            else:
-                square, gradient = square + mean**2, []
-        else:
-            _, square, *gradient = survey.moments(self.rows, self.loss, x)
-        #: The gradient at the intercept-only start, if it came free. It only guides a first guess.
-        self.hint = self.join(*gradient) if gradient else None
-        #: The root mean square of each centred column, then the intercept's; 1 in place of 0.
-        self.spread = np.append(np.sqrt(square), 1.0)
-        self.spread[self.spread == 0] = 1.0
 
     def _set_penalty(self, penalty: Any) -> None:
         self.given_penalty = as_penalty(None) if penalty is None else penalty
@@ -140,16 +82,6 @@ class Problem:
             self.penalty = self.penalty.standardized(self.sd)
 
     # In the user's units
-
-    @property
-    def n_samples(self) -> int:
-        """The rows of X."""
-        return self.rows.length
-
-    @property
-    def n_features(self) -> int:
-        """The columns of X."""
-        return self.rows.width
 
     def with_penalty(self, penalty: Any) -> Self:
         """The same data and loss under another penalty, without reading the data again."""
@@ -251,46 +183,9 @@ class Problem:
         x[..., :-1] = self.penalty.prox(x[..., :-1], 1e-30 / self.metric(self.spread**2))
         return x
 
-    def at(self, x: Floats, *gram: Any) -> Point:
-        """Evaluate the loss at `x`; given an index and a damping, the Hessian there too."""
-        loss, coef, intercept, lever, rooms, square, *matrix = self.sum(passes.evaluate, x, *gram)
-        pull, room = math.sqrt(square), float(rooms)
-        size = float((np.abs(x) @ self.spread).max()) + self.facts.offset_size
-        blur = ROUNDING * size
-        noise = self.summing_error * (abs(float(loss)) + self.facts.magnitude)
-        noise += blur * (pull + self.curvature(room) * blur)
-        lever = np.append(lever, room) if coef.ndim == 1 else np.array([room])
-        gradient = self.join(coef, intercept)
-        hessian = (matrix[0], gram[0]) if gram else (None, None)
-        return Point(x, float(loss), gradient, lever, pull, blur, noise, *hessian)
-
-    def curvature(self, room: float) -> float:
-        """A bound on the rows' mean curvature near a point that has this mean room."""
-        return self.loss.smoothness if self.loss.smoothness < math.inf else 2 * room + EPS
-
-    @property
-    def summing_error(self) -> float:
-        """The relative rounding error of a sum over the rows."""
-        return ROUNDING * (1 + math.sqrt(self.facts.count) / 8)
-
-    def gradient_at(self, x: Floats) -> Floats:
-        """The loss's gradient alone."""
-        return self.join(*self.sum(passes.gradient, x))
-
     def value(self, point: Point) -> float:
         """The objective at an evaluated point."""
         return point.loss + float(self.penalty.value(point.w))
-
-    def sum(self, function: Any, *args: Any) -> tuple[Floats, ...]:
-        """One pass: `function(block, loss, *args)`, added up over the blocks."""
-        self.meter[0] += self._share
-        return self.rows.sum(function, self.loss, *args)
-
-    def join(self, coef: Floats, intercept: Floats) -> Floats:
-        """A gradient's two parts as one array. An intercept that is not fitted feels nothing."""
-        joined = np.empty((*coef.shape[:-1], coef.shape[-1] + 1))
-        joined[..., :-1], joined[..., -1] = coef, intercept if self.fit_intercept else 0.0
-        return joined
 
     def metric(self, curvature: Floats) -> Any:
         """What to divide a step by for the prox, given a curvature for each entry of `x`."""
@@ -301,30 +196,6 @@ class Problem:
         scale = np.where(self.sd > 0, self.sd, 1.0) ** 2
         return scale * (curvature[..., :-1] / scale).max()
 
-    def metered(self) -> Self:
-        """A copy that counts its own passes, so that runs can share a problem."""
-        other = copy.copy(self)
-        other.meter = [0.0]
-        return other
-
-    def local(self, what: str) -> Local:
-        """The rows, for `what` has to pick among them."""
-        if not isinstance(self.rows, Local):
-            raise ValueError(
-                f"{what} needs X in this process; on Dask arrays use the solver 'auto', "
-                "'prox_newton' or 'prox_grad', and the gradient of all rows"
-            )
-        if not self.loss.rowwise:
-            raise ValueError(f"{what} needs a loss that is a sum over rows, not {self.loss}")
-        return self.rows
-
-    def take_rows(self, index: Index, weight: Floats | None = None) -> Self:
-        """The problem on some rows, in the same coordinates; their weights are made to sum to 1."""
-        block = self.local("rows").whole.take(index)
-        weight = to_host(block.weight) if weight is None else weight
-        block = replace(block, weight=block.design.asarray(weight / (weight.sum() or 1.0)))
-        return self._on(Local(block))
-
     def on_columns(self, index: Index, design: Design) -> Self:
         """The problem on the columns `index`, which `design` holds. The caller sets its penalty."""
         assert isinstance(self.rows, Local)
@@ -332,13 +203,6 @@ class Problem:
         other.coef_shape = (*self.coef_shape[:-1], len(index))
         other.centre, other.spread = self.centre[index], np.append(self.spread[index], 1.0)
         other.sd = None
-        return other
-
-    def _on(self, rows: Local) -> Self:
-        other, design = copy.copy(self), rows.whole.design
-        other.hint = None
-        other.rows, other._share = rows, self._share * design.size / max(self.facts.size, 1)
-        other.facts = replace(self.facts, count=design.shape[0], size=design.size)
         return other
 
     def __repr__(self) -> str:

@@ -19,6 +19,7 @@ class Survey:
     count: int  # rows with any weight
     size: int  # their stored values
     weight: float  # the sum of the weights
+    coef_shape: tuple[int, ...]
     classes: int | None  # scores for each row, if there are several
     outputs: int | None  # the same, if the design makes them out of one coefficient vector
     mean: Floats  # of y, or each class's share
@@ -97,6 +98,7 @@ def survey(rows: Rows, loss: Loss) -> Survey:
         count=sum(look["count"] for look in looks),
         size=sum(look["size"] for look in looks),
         weight=weight,
+        coef_shape=(rows.width,) if outputs else (*shape, rows.width),
         classes=classes,
         outputs=outputs,
         mean=target,
@@ -129,41 +131,43 @@ def centred(block: Block, centre: Floats, far: Mask) -> Block:
 def _moments(block: Block, loss: Loss, x: Floats | None) -> tuple[Array, ...]:
     if x is None:
         return block.design.moments(block.weight)
-    slope = loss.gradient(passes.linear(block, x), block.y)
-    sums = block.design.moments_and_rmatvec(block.weight, block.weight * slope)
-    return (*sums, block.weight @ slope)
+    at, s = passes.scores(block, loss, x), block.weight
+    slope = s * at.gradient
+    first, second, coef = block.design.moments_and_rmatvec(s, slope)
+    evaluated = s @ at.value, coef, s @ at.gradient, 0 * coef, s @ at.room, slope @ at.gradient
+    return first, second, *evaluated
 
 
 def moments(rows: Rows, loss: Loss, x: Floats | None = None) -> tuple[Floats, ...]:
     """The mean and mean square of each column, which also show whether X is finite.
 
-    With `x`, the two parts of the loss's gradient there follow, from the same read of X.
+    With `x`, the sums of `passes.evaluate` follow from the same read, with a lever of zeros.
     """
-    first, second, *gradient = rows.sum(_moments, loss, x)
+    first, second, *sums = rows.sum(_moments, loss, x)
     if not np.isfinite(second).all():
         column = int(np.argmin(np.isfinite(second)))
         raise ValueError(
             f"X contains NaN or infinity, or a value too large to square, in column {column}"
         )
-    return first, second, *gradient
+    return first, second, *sums
 
 
 def centring(
     rows: Rows, pivot: Floats, loss: Loss, x: Floats | None
 ) -> tuple[Floats, Floats, Mask, list[Floats]]:
-    """Each column's mean and variance, whether the mean dwarfs the spread, and the gradient.
+    """Each column's mean and variance, whether the mean dwarfs the spread, and any sums at `x`.
 
     Moments are taken about a guess at the mean. That is exact unless the guess is far off, and
     then they are taken again about the mean just found.
     """
     centre, far = pivot, np.zeros(len(pivot), dtype=bool)
     for _ in range(4):
-        first, second, *gradient = moments(rows.map(centred, centre, far), loss, x)
+        first, second, *sums = moments(rows.map(centred, centre, far), loss, x)
         centre, variance = centre + first, np.maximum(second - first**2, 0.0)
         lost = first**2 > 100 * variance
         if not lost.any():
             break
         far = far | lost
-    if gradient:
-        gradient[0] = gradient[0] - first * gradient[1]
-    return centre, variance, far | (centre**2 > 100 * variance), gradient
+    if sums:
+        sums[1] = sums[1] - first * sums[2]
+    return centre, variance, far | (centre**2 > 100 * variance), sums

@@ -74,7 +74,7 @@ class Dense(Design):
     def there_and_back(
         self, w: Floats, rest: Floats | float, link: Link, y: Floats, weight: Floats
     ) -> tuple[Floats, ...] | None:
-        (n, p), by_row = self.shape, self._view[1]
+        (n, p), (A, by_row, centre) = self.shape, self._view
         step = min(TILE // max(p, 1), 2048)
         # Short runs of a column would come from memory one cache line at a time.
         if step < (16 if by_row else 1024) or self.size < TILE:
@@ -82,7 +82,7 @@ class Dense(Design):
         table, (first, second) = np.empty((5, n)), np.zeros((2, p))
         table[0], table[1] = rest, y
         arrays = np.array(w), link, weight, table, first, second
-        kernels.there_and_back(*self._view, self.start, step, *arrays)
+        kernels.there_and_back(A, by_row, centre, self.start, step, *arrays)
         return first, second, table[0], *table[2:]
 
     def moments(self, d: Floats) -> tuple[Floats, Floats]:
@@ -101,6 +101,18 @@ class Dense(Design):
                 *self._view, self.start + rows.start, index, out, places, 0, out.shape[1]
             )
             yield rows, out.T
+
+    def quick_gram(self, index: Index, d: Floats, first: int) -> Floats | None:
+        C, by_row, centre = self._view
+        # A working set's own copy needs no gathering, which outweighs using the symmetry.
+        whole = len(index) >= len(C) and not (by_row or centre.any())
+        if not (whole and C.dtype == np.float64 and (first or len(index) <= 32)):
+            return None
+        C, wanted = C[:, self.start : self.stop], index[first:]
+        rows = C.take(wanted, axis=0, mode="clip")
+        rows[wanted == len(C)] = 1.0
+        rows *= d
+        return np.column_stack([rows @ C.T, rows.sum(axis=1)])[:, index]
 
     def take_rows(self, rows: Index) -> "Dense":
         return Dense(self.X[self.start + rows], self.centre, near=self.near)

@@ -81,8 +81,8 @@ class Design(ABC):
     def columns(self, index: Index) -> Iterator[tuple[slice, Array]]:
         """The chosen columns as new dense arrays, a few rows at a time. Column p is all ones."""
 
-    def sparse_gram(self, index: Index, d: Array, first: int) -> Array | None:
-        """`C^T diag(d) C` from row `first` on, for C the `columns`; None if dense is faster."""
+    def quick_gram(self, index: Index, d: Array, first: int) -> Array | None:
+        """`C^T diag(d) C` from row `first` on, for C the `columns`; None to use those."""
         return None
 
     @abstractmethod

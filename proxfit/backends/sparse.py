@@ -103,7 +103,7 @@ class Sparse(Design):
             out[:, ones] = 1.0
             yield rows, out
 
-    def sparse_gram(self, index: Index, d: Floats, first: int) -> Floats | None:
+    def quick_gram(self, index: Index, d: Floats, first: int) -> Floats | None:
         if len(index) <= 64:
             return None
         stored = index < self.shape[1]  # the column of ones is an empty one less a centre of -1

@@ -15,7 +15,8 @@ from proxfit.arrays import Floats, Index
 from proxfit.backends import Block
 from proxfit.losses.expected_cost import ExpectedCost
 from proxfit.penalties.elastic_net import Terms, violation
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.solvers import ProxNewton, Run, Solver
 from proxfit.solvers.newton.gram import Gram
 from proxfit.solvers.newton.products import change
@@ -115,11 +116,7 @@ def _step(
         x = point.x.copy()
         x[index] = target
         new = problem.at(x)
-        rise = new.loss - point.loss
-        if abs(rise) < 100 * point.noise and -hoped < 1e4 * point.noise:
-            # The losses differ by rounding alone, but the gradients still tell.
-            rise = float((gradient + new.gradient[index]) @ move) / 2
-        ratio = (rise + penalty) / hoped
+        ratio = (point.rise_to(new, -hoped) + penalty) / hoped
         if ratio > 0.01:
             return new, max(damping * (0.2 if ratio > 0.7 else 2 if ratio < 0.25 else 1), 1e-12)
         damping = max(4 * damping, 1e-3 * float(values.mean()))

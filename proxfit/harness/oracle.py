@@ -10,7 +10,8 @@ import numpy as np
 from proxfit import certificate, reference
 from proxfit.arrays import EPS, TINY, Floats, to_host
 from proxfit.harness.record import Skipped, worst
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.result import Result
 from proxfit.solvers import solve
 

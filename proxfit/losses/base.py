@@ -3,13 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from operator import attrgetter
+from typing import Any, ClassVar
 
 import numpy as np
 
 from proxfit import elementary
 from proxfit.arrays import TINY, Array, Floats, namespace
 from proxfit.jit import Link
+
+_formulas = attrgetter("value", "gradient", "curvature", "room", "conjugate")
 
 
 class Loss(ABC):
@@ -33,9 +36,15 @@ class Loss(ABC):
     rowwise: ClassVar[bool] = True
     #: An upper bound on the curvature.
     smoothness: ClassVar[float] = math.inf
-    # Short cuts, which a subclass does not inherit, as it may have changed the formulas.
-    _link: ClassVar[Callable[[], Link] | None] = None
+    # Short cuts, which hold only while the formulas are those of the class that declared them.
+    _link: ClassVar[Callable[[], Link]]
     _concordant: ClassVar[bool] = False
+    _formulas: ClassVar[tuple[Any, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "_link" in vars(cls):
+            cls._formulas = _formulas(cls)
 
     @abstractmethod
     def value(self, z: Array, y: Array) -> Array:
@@ -74,14 +83,13 @@ class Loss(ABC):
         return self.value(z, y), gradient, self.room(z, y, gradient)
 
     def link(self) -> Link | None:
-        """The address of `evaluate` in compiled form, if this very class has one."""
-        compiled = vars(type(self)).get("_link")
-        return compiled and compiled()
+        """The address of `evaluate` in compiled form, if there is one."""
+        return type(self)._link() if _formulas(type(self)) == self._formulas else None
 
     @property
     def concordant(self) -> bool:
         """Whether `room` is the curvature, and the third derivative is nowhere larger."""
-        return bool(vars(type(self)).get("_concordant"))
+        return self._concordant and _formulas(type(self)) == self._formulas
 
     def least(self, y: Array) -> Array | None:
         """Each row's least possible value, or None where that is zero."""

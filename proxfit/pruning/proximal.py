@@ -19,7 +19,8 @@ from proxfit.losses import Loss
 from proxfit.losses.multinomial import softmax
 from proxfit.penalties import Simplex, TopK
 from proxfit.penalties.simplex import project_rows
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.pruning import functions
 from proxfit.pruning.functions import node_regularizer
 from proxfit.pruning.members import Members, labels

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from proxfit.arrays import Array, Floats, to_host
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 
 
 @dataclass

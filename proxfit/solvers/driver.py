@@ -13,7 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from proxfit import certificate
 from proxfit.arrays import EPS, Array, to_host
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.result import Result
 from proxfit.solvers.base import Run, Solver
 from proxfit.threads import threads
@@ -184,6 +185,12 @@ def _figures(judge: Judge, objective: float) -> dict[str, Any]:
     return {"objective": f"{objective:.6g}", **gap}
 
 
+def describe_gap(gap: float, height: float) -> str:
+    """A gap in words, given how far the objective is above the loss's least value."""
+    share = f" ({gap / height:.2g} of the objective)" if 0 < height < math.inf else ""
+    return f"a duality gap of {gap:.2g}{share}"
+
+
 def _message(
     solver: Solver,
     judge: Judge,
@@ -194,10 +201,7 @@ def _message(
     measure: float,
 ) -> str:
     if judge.obstacle is None:
-        gap, height = judge.gap(objective), abs(objective - judge.problem.facts.least)
-        state = f"a duality gap of {gap:.2g}"
-        if 0 < height < math.inf:
-            state += f" ({gap / height:.2g} of the objective)"
+        state = describe_gap(judge.gap(objective), abs(objective - judge.problem.facts.least))
     else:
         state = f"a stationarity of {measure:.2g} (not certified: {judge.obstacle})"
     if converged:

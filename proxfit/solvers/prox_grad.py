@@ -8,7 +8,8 @@ from itertools import count
 import numpy as np
 
 from proxfit.arrays import Floats
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.solvers.base import Run, Solver
 from proxfit.solvers.geometry import Euclidean, Geometry
 from proxfit.solvers.newton.face import FaceNewton

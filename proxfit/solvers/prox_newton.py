@@ -10,7 +10,8 @@ from proxfit import certificate, passes
 from proxfit.arrays import Floats
 from proxfit.backends import Local
 from proxfit.penalties import ElasticNet
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.solvers.base import Run, Solver
 from proxfit.solvers.newton.sampling import sample_rows
 from proxfit.solvers.newton.step import Part, Stepper
@@ -42,7 +43,7 @@ class ProxNewton(Solver):
             search.stepper.forecast = search.trail.forecast(run.point, problem.penalty.alpha)
         point = run.point or (problem.at(run.x) if run.warm else search.warm_up(problem, run.x))
         point = search.iterate(problem, point, run.tol) or point
-        yield (point := problem.at(point.x) if math.isnan(point.loss) else point)
+        yield (point := problem.at(point.x) if point is problem.hint else point)
         idle = 0
         while idle < 3 and (new := search.iterate(problem, point, run.tol)) is not None:
             idle = 0 if search.progressed else idle + 1
@@ -60,15 +61,9 @@ class Search:
         self.progressed, self.worst = True, math.inf
 
     def warm_up(self, problem: Problem, x: Floats) -> Point:
-        """A better start than `x`, from a sample of tall data or larger alphas on wide data.
-
-        The loss of the returned point is NaN if only its gradient is known.
-        """
+        """A better start than `x`, from a sample of tall data or larger alphas on wide data."""
         assert isinstance(problem.penalty, ElasticNet)
-        if problem.hint is None or x[..., :-1].any():
-            point = problem.at(x)
-        else:
-            point = Point(x, math.nan, problem.hint, problem.hint, math.nan, math.nan, math.nan)
+        point = problem.at(x) if problem.hint is None or x[..., :-1].any() else problem.hint
         n, p = problem.facts.count, problem.n_features
         if p <= n:
             found = scan(x, point.gradient, term_table(problem), problem.spread)
@@ -131,7 +126,6 @@ class Search:
             new = self._advance_on_part(problem, point, table, tol, found.worst, settled)
         else:
             self._sample(problem)
-            point = problem.at(point.x) if math.isnan(point.loss) else point
             new = self.stepper.step(problem, point, index, terms_of(table, index))
         if new is not None:
             self.worst = scan(new.x, new.gradient, table, problem.spread).worst
@@ -167,11 +161,7 @@ class Search:
         classes, within = np.divmod(keys, problem.n_features + 1)
         index, terms = classes * len(both) + np.searchsorted(both, within), terms_of(table, keys)
         x, gradient = point.x.take(both, axis=-1), point.gradient.take(both, axis=-1)
-        start = here = (
-            part.at(x)
-            if math.isnan(point.loss)
-            else replace(point, x=x, gradient=gradient, gram=None)
-        )
+        start = here = replace(point, x=x, gradient=gradient, gram=None)
         table, spread = np.array(terms), problem.spread[within]
         for _ in range(12):
             if (new := self.stepper.step(part, here, index, terms, how)) is None:

@@ -11,7 +11,8 @@ from proxfit import checks, passes
 from proxfit.arrays import Array, Floats, to_host
 from proxfit.backends import Block
 from proxfit.losses import Loss
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.solvers.base import Run, Solver
 from proxfit.solvers.geometry import Euclidean, Geometry
 

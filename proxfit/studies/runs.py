@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.solvers import Solver, new_run, pick
 from proxfit.studies.adapter import TOLERANCES, Adapter, Data, Setting, Unsupported
 from proxfit.studies.task import NotFinite, Task

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from proxfit.backends import as_design
+from proxfit.losses import LOSSES
 
 STORES = [np.asarray, np.asfortranarray, np.float32, sp.csr_array, sp.csc_array, sp.coo_matrix]
 
@@ -49,3 +50,31 @@ def test_an_index_outside_a_sparse_matrix_is_refused():
     X.indices[1] = 7
     with pytest.raises(ValueError, match="outside its shape"):
         as_design(X)
+
+
+@pytest.mark.parametrize("store", STORES[:3])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize("shape", [(5003, 7), (1101, 31), (21, 2000)])
+def test_a_gradient_in_one_read(store, loss, shape):
+    rng, (n, p), loss = np.random.default_rng(0), shape, LOSSES[loss]
+    X, (centre, w) = rng.integers(-4, 5, shape) / 4, rng.normal(size=(2, p)) / p**0.5
+    (rest, s), y = rng.random((2, n)), 1.0 * (rng.random(n) < 0.5)
+    design = as_design(store(X)).centred(centre, np.zeros(p, bool))
+    found = design.there_and_back(w, rest, loss.link(), y, s)
+    if store is np.asfortranarray and p > 32:
+        assert found is None
+        return
+    z = (X - centre) @ w + rest
+    slope, bend = loss.gradient(z, y), loss.curvature(z, y)
+    sums = np.array([s * slope, s * bend]) @ (X - centre)
+    for ours, expected in zip(found, (*sums, z, loss.value(z, y), slope, bend), strict=True):
+        assert_allclose(ours, expected, atol=1e-11)
+
+
+@given(n=st.integers(2, 40), p=st.integers(2, 9), ones=st.booleans(), seed=st.integers(0, 99))
+def test_the_gram_matrix_of_copied_columns(n, p, ones, seed):
+    rng = np.random.default_rng(seed)
+    X, d, index, first = rng.normal(size=(n, p)), rng.random(n), rng.permutation(p + ones), seed % p
+    gram = as_design(X).take_columns(np.arange(p)).quick_gram(index, d, first)
+    C = np.column_stack([X, np.ones(n)])[:, index]
+    assert_allclose(gram, (C.T * d @ C)[first:], atol=1e-12)

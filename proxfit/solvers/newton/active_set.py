@@ -100,7 +100,7 @@ def finish(
                 step[a] = pull[a]
             _forward(R, size, step)
             _backward(R, size, step)
-            length, blocker, edge = 1.0, np.intp(-1), 0.0
+            length, blocker, edge = 1.0, size, 0.0
             for a in range(size):
                 j = face[a]
                 stop = high[j] if step[a] > 0 else low[j]
@@ -112,7 +112,7 @@ def finish(
                 j = face[a]
                 u[j] = min(max(u[j] + length * step[a], low[j]), high[j])
                 gain += length * (1 - length / 2) * step[a] * pull[a]
-            if blocker < 0:
+            if blocker == size:
                 break
             u[face[blocker]], inside[face[blocker]] = edge, False
             for a in range(size - 1):

@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 from proxfit import passes
 from proxfit.arrays import EPS, Floats, Index
 from proxfit.penalties import Penalty
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.solvers.newton.line_search import search
 
 #: The most non-zero coefficients that get a Gram matrix.

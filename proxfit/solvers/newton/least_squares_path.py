@@ -15,10 +15,13 @@ from proxfit.arrays import EPS, Array, Floats, Index
 from proxfit.backends import Block, Local
 from proxfit.losses import Loss, Squared
 from proxfit.penalties import ElasticNet
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.result import Result
+from proxfit.solvers.driver import describe_gap
 from proxfit.solvers.newton.gram import Gram
 from proxfit.solvers.newton.working_set import term_table
+from proxfit.threads import threads
 
 #: Up to this many columns, all are in the working set, and X is read just once.
 FEW = 256
@@ -39,8 +42,18 @@ def applies(problem: Problem) -> bool:
     return screens or problem.n_features <= FEW
 
 
-def follow(problem: Problem, alphas: Floats, null: Point, tol: float) -> Iterator[list[Result]]:
-    """Runs of certified answers for the first of `alphas`, for as long as this method can."""
+def follow(problem: Problem, alphas: Floats, null: Point, tol: float) -> Iterator[Result]:
+    """Certified answers for the first of `alphas`, for as long as this method can give them."""
+    runs = _runs(problem, alphas, null, tol)
+    while True:
+        with threads:  # not held across a yield, where the caller's own code runs
+            results = next(runs, None)
+        if results is None:
+            return
+        yield from results
+
+
+def _runs(problem: Problem, alphas: Floats, null: Point, tol: float) -> Iterator[list[Result]]:
     table, p = term_table(problem), problem.n_features
     largest = LARGEST_WITH_RIDGE if table[1].any() else LARGEST
     x, gram, alphas = null.x, None, alphas[alphas > 0]
@@ -108,12 +121,8 @@ def _results(
     traces = np.zeros((len(gaps), 1, 4))
     traces[:, 0, 1], traces[:, 0, 2], traces[:, 0, 3] = seconds, objectives, gaps
     columns = (a.tolist() for a in (intercepts, objectives, gaps, measures))
-    return [
-        Result(
-            w, b, value, gap, True, measure, 1, "prox_newton", _MESSAGE % (gap, gap / value), trace
-        )
-        for w, trace, b, value, gap, measure in zip(coefs, traces, *columns, strict=False)
-    ]
-
-
-_MESSAGE = "converged with a duality gap of %.2g (%.2g of the objective)"
+    results = []
+    for w, trace, b, value, gap, measure in zip(coefs, traces, *columns, strict=False):
+        message = f"converged with {describe_gap(gap, value)}"
+        results.append(Result(w, b, value, gap, True, measure, 1, "prox_newton", message, trace))
+    return results

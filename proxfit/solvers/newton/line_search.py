@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from proxfit.arrays import Floats, Index
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 
 
 def search(
@@ -32,14 +33,11 @@ def search(
         x = point.x.copy()
         x.ravel()[index] = u
         new = problem.at(x, *gram)
-        rise, bend = new.loss - point.loss, (new.gradient.ravel()[index] - gradient) @ move
-        if abs(rise) < 100 * point.noise and -slope < 1e4 * point.noise:
-            # The losses differ by rounding alone, but the gradients still tell.
-            rise = length * float(gradient @ move + bend / 2)
-        rise += change(u)
+        rise = point.rise_to(new, -slope) + change(u)
         if rise <= 1e-4 * length * slope:
             found, low = new, length
             # Stopping short of the kink that cut the step would hide it from the next Hessian.
+            bend = (new.gradient.ravel()[index] - gradient) @ move
             if length == 1 or bend > -0.1 * slope or high - low < 1e-4 * high:
                 break
         elif -length * slope < 1e-6 * point.noise:

@@ -8,7 +8,8 @@ import numpy as np
 
 from proxfit.arrays import Index
 from proxfit.penalties.elastic_net import Terms, violation
-from proxfit.problem import Point, Problem
+from proxfit.point import Point
+from proxfit.problem import Problem
 from proxfit.solvers.newton.gram import Gram
 from proxfit.solvers.newton.line_search import search
 from proxfit.solvers.newton.products import Columns, Products, change
@@ -102,9 +103,8 @@ class Stepper:
     def _update_gram(self, problem: Problem, point: Point, index: Index, keys: Index) -> bool:
         """Make the Gram matrix fit the working set. Returns whether it is of this very point."""
         same = self.gram is not None and np.array_equal(keys, self.gram.keys)
-        cheap = problem.facts.count * len(index) ** 2 < 4e6 or len(index) < 24
         given = point.gram is not None and point.among is index
-        if same and (self.constant or not (self.stale or cheap or given)):
+        if same and (self.constant or not (self.stale or given or _cheap(problem, index))):
             return self.constant
         if self.sample is not None and 8 * len(index) > self.sample.facts.count:
             self.sample = None
@@ -134,6 +134,9 @@ class Stepper:
             self.damping = max(self.damping / 4, 1e-9)
         if self.gram is None or self.constant:
             return
+        if self.sample is None and _cheap(problem, index):
+            self.stale = True
+            return
         spread = problem.spread[index % len(problem.spread)]
         xs = [at.x.ravel()[index] for at in (old, new)]
         gs = [at.gradient.ravel()[index] for at in (old, new)]
@@ -147,3 +150,8 @@ class Stepper:
         if not self.stale or (self.sample is not None and length == 1 and after < 0.5 * before):
             self.stale = False
             self.gram.correct(xs[1] - xs[0], gs[1] - gs[0])
+
+
+def _cheap(problem: Problem, index: Index) -> bool:
+    """Whether a new Gram matrix costs less than judging the old one."""
+    return problem.facts.count * len(index) ** 2 < 4e6 or len(index) < 24

@@ -1,0 +1,40 @@
+"""An iterate with its loss and gradient, which solvers and the certificate share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from proxfit.arrays import Floats, Index
+
+
+@dataclass(frozen=True)
+class Point:
+    """The loss and its gradient at `x`, which is laid out as `proxfit.passes` describes."""
+
+    x: Floats
+    loss: float
+    gradient: Floats
+    #: How the gradient moves when the certificate shifts every score; its last entry is the
+    #: mean room. With several classes only that entry is meaningful.
+    lever: Floats
+    #: The root mean square of the rows' derivatives.
+    pull: float
+    #: The rounding errors of a score and of `loss`.
+    blur: float
+    noise: float
+    #: Some entries and the Hessian among them, if it was asked for in the same pass.
+    among: Index | None = None
+    gram: Floats | None = None
+
+    @property
+    def w(self) -> Floats:
+        """The coefficients."""
+        return self.x[..., :-1]
+
+    def rise_to(self, new: "Point", hoped: float) -> float:
+        """How much higher the loss is at `new`, a step from which the fall `hoped` was expected."""
+        rise = new.loss - self.loss
+        if abs(rise) < 100 * self.noise and hoped < 1e4 * self.noise:
+            # The losses differ by rounding alone, but the gradients still tell.
+            return float(np.vdot(self.gradient + new.gradient, new.x - self.x)) / 2
+        return rise

@@ -1,0 +1,138 @@
+"""The smooth part of a problem: the mean loss as a function of the solvers' `x`."""
+
+import copy
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from proxfit import passes, survey
+from proxfit.arrays import EPS, Floats, Index, to_host
+from proxfit.backends import Local, Rows
+from proxfit.losses import Loss
+from proxfit.point import Point
+
+#: Roundings allowed for in a score, a gradient or an objective.
+ROUNDING = 16 * EPS
+
+
+class Smooth:
+    """Surveyed rows under a loss, with their columns centred if there is an intercept."""
+
+    def __init__(
+        self, rows: Rows, facts: survey.Survey, loss: Loss, fit_intercept: bool, standardize: bool
+    ) -> None:
+        self.facts, self.loss = facts, loss
+        self.fit_intercept, self.standardize = fit_intercept, standardize
+        #: Reads of the whole of X so far. Each run counts on its own copy of the problem.
+        self.meter = [0.0]
+        self._share = 1.0
+        #: Taken from y and added to the intercept, so that a large mean costs no digits.
+        self.shift = float(facts.mean) if loss.translates and fit_intercept else 0.0
+        #: The intercept that a cold start takes.
+        self._null = np.zeros(facts.coef_shape[:-1])
+        if fit_intercept:
+            self._null = loss.start(facts.mean - self.shift) - facts.offset_mean
+        self.rows = rows.map(survey.normalised, facts.weight, self.shift)
+        self._centre()
+
+    def _centre(self) -> None:
+        self.centre, self.sd = np.zeros(self.rows.width), None
+        x = np.append(self.centre, self._null) if self.facts.classes is None else None
+        if self.fit_intercept or self.standardize:
+            mean, square, far, sums = survey.centring(self.rows, self.facts.pivot, self.loss, x)
+            self.sd = np.sqrt(square) if self.standardize else None
+            if self.fit_intercept:
+                self.centre, self.rows = mean, self.rows.map(survey.centred, mean, far)
+            else:
+                square, sums = square + mean**2, []
+        else:
+            _, square, *sums = survey.moments(self.rows, self.loss, x)
+        #: The root mean square of each centred column, then the intercept's; 1 in place of 0.
+        self.spread = np.append(np.sqrt(square), 1.0)
+        self.spread[self.spread == 0] = 1.0
+        #: The intercept-only model, if it came free with the moments. A step can start from it,
+        #: but it proves nothing: its gradient has more rounding, and its lever is left out.
+        self.hint = self._point(x, *sums) if sums and x is not None else None
+
+    @property
+    def n_samples(self) -> int:
+        """The rows of X."""
+        return self.rows.length
+
+    @property
+    def n_features(self) -> int:
+        """The columns of X."""
+        return self.rows.width
+
+    def at(self, x: Floats, *gram: Any) -> Point:
+        """Evaluate the loss at `x`; given an index and a damping, the Hessian there too."""
+        sums = self.sum(passes.evaluate, x, *gram)
+        return self._point(x, *sums, among=gram[0] if gram else None)
+
+    def _point(self, x: Floats, *sums: Floats, among: Index | None = None) -> Point:
+        loss, coef, intercept, lever, rooms, square, *matrix = sums
+        pull, room = math.sqrt(square), float(rooms)
+        size = float((np.abs(x) @ self.spread).max()) + self.facts.offset_size
+        blur = ROUNDING * size
+        noise = self.summing_error * (abs(float(loss)) + self.facts.magnitude)
+        noise += blur * (pull + self.curvature(room) * blur)
+        lever = np.append(lever, room) if coef.ndim == 1 else np.array([room])
+        gradient = self.join(coef, intercept)
+        return Point(x, float(loss), gradient, lever, pull, blur, noise, among, *matrix)
+
+    def curvature(self, room: float) -> float:
+        """A bound on the rows' mean curvature near a point that has this mean room."""
+        return self.loss.smoothness if self.loss.smoothness < math.inf else 2 * room + EPS
+
+    @property
+    def summing_error(self) -> float:
+        """The relative rounding error of a sum over the rows."""
+        return ROUNDING * (1 + math.sqrt(self.facts.count) / 8)
+
+    def gradient_at(self, x: Floats) -> Floats:
+        """The loss's gradient alone."""
+        return self.join(*self.sum(passes.gradient, x))
+
+    def sum(self, function: Any, *args: Any) -> tuple[Floats, ...]:
+        """One pass: `function(block, loss, *args)`, added up over the blocks."""
+        self.meter[0] += self._share
+        return self.rows.sum(function, self.loss, *args)
+
+    def join(self, coef: Floats, intercept: Floats) -> Floats:
+        """A gradient's two parts as one array. An intercept that is not fitted feels nothing."""
+        joined = np.empty((*coef.shape[:-1], coef.shape[-1] + 1))
+        joined[..., :-1], joined[..., -1] = coef, intercept if self.fit_intercept else 0.0
+        return joined
+
+    def metered(self) -> Self:
+        """A copy that counts its own passes, so that runs can share a problem."""
+        other = copy.copy(self)
+        other.meter = [0.0]
+        return other
+
+    def local(self, what: str) -> Local:
+        """The rows, for `what` has to pick among them."""
+        if not isinstance(self.rows, Local):
+            raise ValueError(
+                f"{what} needs X in this process; on Dask arrays use the solver 'auto', "
+                "'prox_newton' or 'prox_grad', and the gradient of all rows"
+            )
+        if not self.loss.rowwise:
+            raise ValueError(f"{what} needs a loss that is a sum over rows, not {self.loss}")
+        return self.rows
+
+    def take_rows(self, index: Index, weight: Floats | None = None) -> Self:
+        """The problem on some rows, in the same coordinates; their weights are made to sum to 1."""
+        block = self.local("rows").whole.take(index)
+        weight = to_host(block.weight) if weight is None else weight
+        block = replace(block, weight=block.design.asarray(weight / (weight.sum() or 1.0)))
+        return self._on(Local(block))
+
+    def _on(self, rows: Local) -> Self:
+        other, design = copy.copy(self), rows.whole.design
+        other.hint = None
+        other.rows, other._share = rows, self._share * design.size / max(self.facts.size, 1)
+        other.facts = replace(self.facts, count=design.shape[0], size=design.size)
+        return other
