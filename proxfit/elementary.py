@@ -1,7 +1,8 @@
-"""`exp` and `log1p` for any array, vectorised for NumPy's.
+"""Compiled formulas for NumPy's rows: `exp`, `log1p`, and the links of the commonest losses.
 
-Without AVX-512 NumPy takes these one number at a time, and they are then most of the work of a
-logistic fit on narrow data. The kernels are within two roundings of the true values.
+Without AVX-512 NumPy takes the first two one number at a time, and they are then most of the work
+of a logistic fit on narrow data. The kernels are within two roundings of the true values. The links
+are here, and not with their losses, because a kernel may call only its own file's.
 """
 
 import math
@@ -13,6 +14,9 @@ from numba import carray
 
 from proxfit.arrays import Array, Floats, namespace
 from proxfit.jit import Link, call, exact_kernel, link
+
+#: A score this large is a certainty: its probability is within 1e-13 of 0 or 1.
+CERTAIN = 30.0
 
 # log(2) in two parts, of which the first times an exponent is exact.
 _HIGH = 0.693147180369123816490
@@ -76,6 +80,21 @@ def logistic(memory: Any, n: int) -> None:
         value[i] += 0.0 if margin < 0 else margin
         gradient[i] = sign * likely * (odds if margin < 0 else 1.0)
         room[i] = odds * likely * likely
+
+
+@link
+def expected_cost(memory: Any, n: int) -> None:
+    """`losses.ExpectedCost`, compiled."""
+    rows = carray(memory, (5, n))
+    z, y, value, gradient, room = rows[0], rows[1], rows[2], rows[3], rows[4]
+    for i in range(n):
+        value[i] = -CERTAIN if abs(z[i]) > CERTAIN else -abs(z[i])
+    _exp(value, room)
+    for i in range(n):
+        odds, likely = room[i], 1 / (1 + room[i])
+        value[i] = abs(y[i]) * likely * (odds if (y[i] > 0) == (z[i] > 0) else 1.0)
+        gradient[i] = -y[i] * odds * likely * likely * (abs(z[i]) < CERTAIN)
+        room[i] = abs(gradient[i])
 
 
 @exact_kernel

@@ -156,8 +156,8 @@ def gram(
 ) -> tuple[Array]:
     """The Hessian at `x` among the entries `index`, from its row `first` on."""
     design, (a, u) = block.design, bend(block, loss, x, damping)
-    if a.ndim == 1 and (found := design.quick_gram(index, block.weight * a, first)) is not None:
-        return (found,)
+    if a.ndim == 1:
+        return (design.gram(index, block.weight * a, first),)
     xp = namespace(a)
     classes, columns = np.divmod(index, x.shape[-1])
     if u is not None and x.ndim == 2:  # within a class, cancel row by row and not after summing
@@ -170,10 +170,7 @@ def gram(
 
     result = None
     for rows, part in design.columns(columns):
-        if a.ndim == 1:
-            part *= root[rows, None]
-            piece = square(part)
-        elif x.ndim == 2:  # each coefficient moves the score of its own class
+        if x.ndim == 2:  # each coefficient moves the score of its own class
             own = design.asarray(classes)
             within = square(part * xp.take(root[rows, :], own, axis=1))
             across = 0.0 if u is None else -square(part * xp.take(u[rows, :], own, axis=1))

@@ -102,17 +102,19 @@ class Dense(Design):
             )
             yield rows, out.T
 
-    def quick_gram(self, index: Index, d: Floats, first: int) -> Floats | None:
-        C, by_row, centre = self._view
-        # A working set's own copy needs no gathering, which outweighs using the symmetry.
-        whole = len(index) >= len(C) and not (by_row or centre.any())
-        if not (whole and C.dtype == np.float64 and (first or len(index) <= 32)):
-            return None
-        C, wanted = C[:, self.start : self.stop], index[first:]
-        rows = C.take(wanted, axis=0, mode="clip")
-        rows[wanted == len(C)] = 1.0
-        rows *= d
-        return np.column_stack([rows @ C.T, rows.sum(axis=1)])[:, index]
+    def gram(self, index: Index, d: Floats, first: int = 0) -> Floats:
+        n, k = self.shape[0], len(index)
+        if k <= 8 and not self._view[1]:  # too few for a loop along each row
+            return np.asarray(super().gram(index, d, first))
+        step, total = min(max(TILE // k, 1024), n), None
+        buffer = np.empty((step, k))
+        for top in range(0, n, step):
+            count = kernels.scaled_rows(
+                *self._view, self.start + top, index, d[top : top + step], buffer
+            )
+            piece = buffer[:count, first:].T @ buffer[:count]
+            total = piece if total is None else total + piece
+        return np.asarray(total)
 
     def take_rows(self, rows: Index) -> "Dense":
         return Dense(self.X[self.start + rows], self.centre, near=self.near)

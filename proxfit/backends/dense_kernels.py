@@ -169,3 +169,27 @@ def gather(
                 column, c = A[j, start + top : start + top + count], centre[j]
                 for i in range(count):
                     target[i] = column[i] - c
+
+
+@kernel
+def scaled_rows(
+    A: Any, by_row: bool, centre: Floats, start: int, index: Index, d: Floats, out: Floats
+) -> int:
+    """Fill `out` with the columns `index` times `sqrt(d)`, without the rows where that is zero.
+
+    Returns how many rows that leaves. Column p is all ones.
+    """
+    p, count = len(centre), 0
+    at, keep, less = np.zeros(len(index), np.uint64), np.zeros(len(index)), np.empty(len(index))
+    for k in range(len(index)):
+        less[k] = -1.0
+        if index[k] < p:
+            at[k], keep[k], less[k] = index[k], 1.0, centre[index[k]]
+    for i in range(len(d)):
+        if d[i] != 0:
+            root, row, target = np.sqrt(d[i]), np.uint64(start + i), out[count]
+            for k in range(len(index)):
+                value = A[row, at[k]] if by_row else A[at[k], row]
+                target[k] = (value * keep[k] - less[k]) * root
+            count += 1
+    return count

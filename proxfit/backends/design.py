@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from proxfit.arrays import Array, Floats, Index, Mask
+from proxfit.arrays import Array, Floats, Index, Mask, namespace
 from proxfit.backends.device import Device
 from proxfit.jit import Link
 
@@ -81,9 +81,14 @@ class Design(ABC):
     def columns(self, index: Index) -> Iterator[tuple[slice, Array]]:
         """The chosen columns as new dense arrays, a few rows at a time. Column p is all ones."""
 
-    def quick_gram(self, index: Index, d: Array, first: int) -> Array | None:
-        """`C^T diag(d) C` from row `first` on, for C the `columns`; None to use those."""
-        return None
+    def gram(self, index: Index, d: Array, first: int = 0) -> Array:
+        """`C^T diag(d) C` from row `first` on, for C the `columns` and no negative `d`."""
+        root, total = namespace(d).sqrt(d), None
+        for rows, part in self.columns(index):
+            part *= root[rows, None]
+            piece = part[:, first:].T @ part
+            total = piece if total is None else total + piece
+        return total
 
     @abstractmethod
     def take_rows(self, rows: Index) -> "Design":

@@ -103,13 +103,15 @@ class Sparse(Design):
             out[:, ones] = 1.0
             yield rows, out
 
-    def quick_gram(self, index: Index, d: Floats, first: int) -> Floats | None:
+    def gram(self, index: Index, d: Floats, first: int = 0) -> Floats:
+        if self._by_row and 0 < 2 * np.count_nonzero(d) < len(d):
+            return self.take_rows(np.flatnonzero(d)).gram(index, d[d != 0], first)
         if len(index) <= 64:
-            return None
+            return np.asarray(super().gram(index, d, first))
         stored = index < self.shape[1]  # the column of ones is an empty one less a centre of -1
         A = self._matrix()[:, index * stored] @ sp.diags_array(stored * 1.0)
         if 10 * A.nnz > A.shape[0] * A.shape[1]:  # BLAS on the filled columns is faster
-            return None
+            return np.asarray(super().gram(index, d, first))
         centre, sums = np.append(self.centre, -1.0)[index], d @ A
         gram = (A[:, first:].T @ (A * d[:, None])).todense()
         gram -= np.outer(sums[first:], centre) + np.outer(centre[first:], sums - d.sum() * centre)

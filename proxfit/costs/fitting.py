@@ -13,9 +13,10 @@ from proxfit.backends import Block
 from proxfit.costs.amounts import Amounts
 from proxfit.costs.newton import SignedNewton
 from proxfit.costs.penalty import ElasticNetPenalty
+from proxfit.elementary import CERTAIN
 from proxfit.estimators.single import usable_start
 from proxfit.losses import Loss
-from proxfit.losses.expected_cost import CERTAIN, ExpectedCost
+from proxfit.losses.expected_cost import ExpectedCost
 from proxfit.penalties import ElasticNet
 from proxfit.problem import Problem
 from proxfit.result import Result

@@ -128,16 +128,7 @@ def _hessian(
 ) -> tuple[Floats, Floats]:
     """The Hessian among the entries `index`, and a positive diagonal of about its size."""
     at = passes.scores(block, loss, x)
-    # Most rows lie far from the boundary, where the loss is flat.
-    rows = np.flatnonzero(np.abs(at.gradient) > flat)
-    bend = block.weight[rows] * loss.second_derivative(
-        at.value[rows], at.gradient[rows], block.y[rows]
-    )
-    sides = np.zeros((2, len(index), len(index)))
-    for total, side in zip(sides, (bend > 0, bend < 0), strict=True):
-        if side.any():
-            root = np.sqrt(np.abs(bend[side]))
-            for some, part in block.design.take_rows(rows[side]).columns(index):
-                part *= root[some, None]
-                total += part.T @ part
-    return sides[0] - sides[1], sides[0].diagonal() + sides[1].diagonal()
+    bend = block.weight * loss.second_derivative(at.value, at.gradient, block.y)
+    bend[at.room <= flat] = 0.0  # most rows lie far from the boundary, where the loss is flat
+    up, down = (block.design.gram(index, np.maximum(side, 0.0)) for side in (bend, -bend))
+    return up - down, up.diagonal() + down.diagonal()

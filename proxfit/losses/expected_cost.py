@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from proxfit.arrays import Array, Floats, clip, namespace
-from proxfit.elementary import exp
+from proxfit.arrays import TINY, Array, Floats, clip, namespace
+from proxfit.elementary import CERTAIN, exp, expected_cost
 from proxfit.losses.base import Loss
-
-#: A score this large is a certainty: its probability is within 1e-13 of 0 or 1.
-CERTAIN = 30.0
 
 
 class ExpectedCost(Loss):
@@ -19,6 +16,7 @@ class ExpectedCost(Loss):
     """
 
     convex = False
+    _link = expected_cost
 
     def value(self, z: Array, y: Array) -> Array:
         xp = namespace(z)
@@ -32,9 +30,9 @@ class ExpectedCost(Loss):
         return y * odds / (1 + odds) ** 2 * -xp.astype(size < CERTAIN, z.dtype)
 
     def second_derivative(self, value: Array, gradient: Array, y: Array) -> Array:
-        """The signed curvature, from a row's value and gradient. `y` must not be zero."""
+        """The signed curvature, from a row's value and gradient."""
         xp = namespace(y)
-        return xp.abs(gradient) * (1 - 2 * value / xp.abs(y))
+        return xp.abs(gradient) * (1 - 2 * value / (xp.abs(y) + TINY))
 
     def curvature(self, z: Array, y: Array) -> Array:
         """The positive part of the second derivative, for solvers that need a convex model."""

@@ -35,6 +35,9 @@ def test_operations(store, n, p, seed):
     same(design.take_columns(index).rmatvec(d), d @ A[:, index])
     parts = [part for _, part in design.columns(np.append(index, p))]
     same(np.vstack(parts), np.column_stack([A[:, index], np.ones(n)]))
+    index, d = rng.permutation(np.append(index, p)), d * (rng.random(n) < rng.random())
+    C, first = np.column_stack([A, np.ones(n)])[:, index], seed % len(index)
+    same(design.gram(index, d, first), (C.T * d @ C)[first:])
 
 
 @pytest.mark.parametrize("store", STORES)
@@ -69,12 +72,3 @@ def test_a_gradient_in_one_read(store, loss, shape):
     sums = np.array([s * slope, s * bend]) @ (X - centre)
     for ours, expected in zip(found, (*sums, z, loss.value(z, y), slope, bend), strict=True):
         assert_allclose(ours, expected, atol=1e-11)
-
-
-@given(n=st.integers(2, 40), p=st.integers(2, 9), ones=st.booleans(), seed=st.integers(0, 99))
-def test_the_gram_matrix_of_copied_columns(n, p, ones, seed):
-    rng = np.random.default_rng(seed)
-    X, d, index, first = rng.normal(size=(n, p)), rng.random(n), rng.permutation(p + ones), seed % p
-    gram = as_design(X).take_columns(np.arange(p)).quick_gram(index, d, first)
-    C = np.column_stack([X, np.ones(n)])[:, index]
-    assert_allclose(gram, (C.T * d @ C)[first:], atol=1e-12)

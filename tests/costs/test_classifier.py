@@ -39,6 +39,9 @@ def test_the_derivatives_of_the_loss():
     np.testing.assert_allclose(slope, difference, atol=1e-8)
     np.testing.assert_allclose(loss.second_derivative(value, slope, y), bend, atol=1e-8)
     np.testing.assert_allclose(loss.curvature(z, y), np.maximum(bend, 0), atol=1e-8)
+    z, y = np.append(10 * z, [0, 1, 30]), np.append(y, [1, 0, -2])
+    value, slope = loss.value(z, y), loss.gradient(z, y)
+    np.testing.assert_allclose(loss.evaluate(z, y), [value, slope, np.abs(slope)], rtol=1e-14)
 
 
 @pytest.mark.parametrize("loss", ["weighted_log", "log"])
