@@ -1,10 +1,12 @@
 """SciPy sparse matrices, kept as CSR or CSC as they came, and centred implicitly."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from proxfit.arrays import Floats, Index, Mask, frozen
 from proxfit.backends import sparse_kernels as kernels
@@ -136,13 +138,7 @@ class Sparse(Design):
         place = np.full(self.shape[1], len(index), dtype=np.uint32)
         place[index] = np.arange(len(index))
         blocks = self.split()
-        counts = np.zeros((len(blocks), len(index) + 1), dtype=np.int64)
-
-        def count(run: Sequence[int]) -> None:
-            for b in run:
-                kernels.count(*blocks[b][1].compressed()[1:3], place, counts[b])
-
-        threads.map(count, range(len(blocks)))
+        counts = np.pad(self._counts[:, index].astype(np.int64), [(0, 0), (0, 1)])
         indptr = np.append(0, np.cumsum(counts[:, :-1].sum(axis=0)))
         cursors = indptr + np.cumsum(counts, axis=0) - counts
         kind = self.X.indices.dtype
@@ -158,6 +154,19 @@ class Sparse(Design):
         threads.map(fill, range(len(blocks)))
         X = sp.csc_array((data, indices, indptr.astype(kind)), (self.shape[0], len(index)))
         return Sparse(X, self.centre[index])
+
+    @cached_property
+    def _counts(self) -> NDArray[np.uint32]:
+        """How many values each block of rows has in each column."""
+        blocks = self.split()
+        counts = np.zeros((len(blocks), self.shape[1]), dtype=np.uint32)
+
+        def count(run: Sequence[int]) -> None:
+            for b in run:
+                kernels.count(*blocks[b][1].compressed()[1:3], counts[b])
+
+        threads.map(count, range(len(blocks)))
+        return counts
 
     def centred(self, centre: Floats, far: Mask) -> "Sparse":
         X, n = self._uncentred, self.X.shape[0]

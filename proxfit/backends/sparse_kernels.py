@@ -77,10 +77,10 @@ def sums(
 
 
 @kernel
-def count(indices: Any, indptr: Any, place: Any, counts: Any) -> None:
-    """Count the values of CSR rows by their columns' places."""
+def count(indices: Any, indptr: Any, counts: Any) -> None:
+    """Count the values of CSR rows in each column."""
     for k in range(indptr[0], indptr[-1]):
-        counts[place[indices[k]]] += 1
+        counts[indices[k]] += 1
 
 
 @kernel

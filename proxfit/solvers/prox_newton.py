@@ -144,8 +144,12 @@ class Search:
         if self.on_sample and problem.loss.quadratic and size <= 256:
             return math.inf, size  # this Hessian is cheap, and needed just once
         if _by_columns(problem):
-            return 0.15, 4 * self.set.index.size or 1024
-        return 0.15, 48 if n > p else max(64, n // 4)
+            return 0.15, 8 * self.set.index.size or 1024
+        if self.stepper.sample and self.stepper.forecast:
+            return 0.4, size  # along a path, each change of the set costs a new Hessian
+        if n > p:
+            return 0.15, 48
+        return 0.05 if problem.loss.quadratic else 0.15, max(64, n // 2)
 
     def _advance_on_part(
         self, problem: Problem, point: Point, table: Floats, tol: float, worst: float, settled: bool
