@@ -117,7 +117,9 @@ class Dense(Design):
         return np.asarray(total)
 
     def take_rows(self, rows: Index) -> "Dense":
-        return Dense(self.X[self.start + rows], self.centre, near=self.near)
+        # `take` is the faster, but would first copy all of an X that is not in C order.
+        X = self.X.take(self.start + rows, axis=0) if self._view[1] else self.X[self.start + rows]
+        return Dense(X, self.centre, near=self.near)
 
     def take_columns(self, index: Index) -> "Dense":
         return self._filled(np.empty((len(index), self.shape[0])), index, np.arange(len(index)))
