@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import proxfit as pf
-from proxfit.losses import LOSSES
+from proxfit.losses import LOSSES, Huber
 from proxfit.penalties import ElasticNet
 from tests.problems import everything, make
 
@@ -68,3 +68,12 @@ def test_a_conjugate_that_belongs_to_another_penalty_is_refused():
 
     with pytest.raises(ValueError, match="does not belong"):
         pf.solve(pf.Problem(**make(penalty=Halved(0.1, 1.0))))
+
+
+def test_a_huber_row_that_needs_all_its_room_does_not_void_the_proof():
+    # One row lies just inside the quadratic zone, and must move to its very edge.
+    X, y = np.zeros((6, 1)), np.array([-50.0, -50.0, -50.0, 70.0, 70.0, 0.0])
+    problem = pf.Problem(X, y, Huber(0.3), ElasticNet(1.0))
+    for inside in np.geomspace(1e-9, 1e-5, 40):
+        check = pf.certify(problem, [0.0], inside - 0.3)
+        assert check.gap < 1e-6 * check.objective

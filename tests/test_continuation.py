@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import proxfit as pf
 from proxfit.continuation import alpha_max, follow
@@ -34,3 +36,23 @@ def test_every_point_is_as_good_as_its_gap_says(loss, shape, l1_ratio):
         value, _ = naive.objective(here, result.coef, result.intercept)
         assert result.objective == pytest.approx(value, rel=1e-11)
         assert value - best.objective <= result.gap <= 1e-6 * value
+
+
+def test_on_a_fine_grid_one_step_for_each_alpha_is_nearly_enough():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((20_000, 30)) + 2 * rng.standard_normal((20_000, 1))
+    y = X[:, :10] @ rng.standard_normal(10) > rng.logistic(size=20_000)
+    problem = pf.Problem(X, y, "logistic", ElasticNet(1.0))
+    results = list(follow(problem, alpha_max(problem) * np.geomspace(1, 1e-3, 100)))
+    assert all(result.converged for result in results)
+    assert sum(result.n_iter for result in results) <= 120
+
+
+@given(st.lists(st.sampled_from([0.0, 1e-9, 0.01, 0.1, 0.45, 2.0]), min_size=4, max_size=12))
+def test_an_uneven_grid_gives_the_answers_of_separate_fits(steps):
+    problem = pf.Problem(**make("logistic", penalty=ElasticNet(1.0, lower=-0.3)))
+    alphas = np.append(0.1 * np.exp(-np.cumsum(steps)), 0.0)
+    for alpha, result in zip(alphas, follow(problem, alphas), strict=True):
+        assert result.converged
+        best = pf.solve(problem.times(alpha), tol=1e-10)
+        assert result.objective - best.objective <= result.gap <= 1e-6 * result.objective
