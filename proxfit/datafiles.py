@@ -15,6 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
+from proxfit.continuation import alpha_max
 from proxfit.losses import Loss, as_loss
 from proxfit.penalties import ElasticNet
 from proxfit.problem import Problem
@@ -26,7 +27,12 @@ _DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.
 
 
 def read_problem(
-    path: str | os.PathLike[str], loss: str | Loss | None = None, penalty: Any = None
+    path: str | os.PathLike[str],
+    loss: str | Loss | None = None,
+    penalty: Any = None,
+    *,
+    alpha: float | None = None,
+    l1_ratio: float = 0.5,
 ) -> Problem:
     """Read a problem from a file.
 
@@ -41,9 +47,14 @@ def read_problem(
         the `.npz` has an array `classes`; and otherwise "squared". For a classification loss the
         labels are numbered from 0 in sorted order.
     penalty : object, optional
-        By default an `ElasticNet` with `l1_ratio=0.5`, and `alpha` a hundredth of the value at
-        which every coefficient would be zero.
+        Takes the place of the elastic net, so that `alpha` and `l1_ratio` are not used.
+    alpha, l1_ratio : float, optional
+        The elastic net. By default `alpha` is a hundredth of the least that zeroes every
+        coefficient. None does that for ridge, which takes the lasso's.
     """
+    if penalty is None and alpha is not None:
+        penalty = ElasticNet(alpha, l1_ratio)
+    unit = ElasticNet(1.0, l1_ratio or 1.0)
     path, chosen = Path(path), None if loss is None else as_loss(loss)
     try:
         arrays = _read_npz(path) if path.suffix.lower() == ".npz" else _read_libsvm(path)
@@ -71,17 +82,10 @@ def read_problem(
         problem = Problem(X, y, chosen, penalty, arrays.get("sample_weight"), arrays.get("offset"))
     except (ValueError, *_DAMAGE) as error:
         raise ValueError(f"cannot use {path}: {error}") from None
-    return problem.with_penalty(default_penalty(problem)) if penalty is None else problem
-
-
-def default_penalty(problem: Problem, l1_ratio: float = 0.5) -> ElasticNet:
-    """The elastic net with a hundredth of the `alpha` that zeroes every coefficient.
-
-    No `alpha` does that for ridge, which takes the lasso's.
-    """
-    pull = -problem.gradient_at(problem.start())[..., :-1]
-    largest = ElasticNet(1.0, l1_ratio or 1.0).alpha_max(pull) or 1.0
-    return ElasticNet(float(f"{largest / 100:.3g}"), l1_ratio)
+    if penalty is not None:
+        return problem
+    largest = alpha_max(problem.with_penalty(unit)) or 1.0
+    return problem.with_penalty(ElasticNet(float(f"{largest / 100:.3g}"), l1_ratio))
 
 
 def _read_npz(path: Path) -> dict[str, Any]:

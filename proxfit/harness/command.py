@@ -5,12 +5,10 @@ import sys
 from pathlib import Path
 
 from proxfit.backends.catalogue import BACKENDS
-from proxfit.datafiles import default_penalty, read_problem
+from proxfit.datafiles import read_problem
 from proxfit.harness.catalogue import PENALTIES, PROBLEMS
 from proxfit.harness.entry import validate
 from proxfit.losses import LOSSES
-from proxfit.penalties import ElasticNet
-from proxfit.problem import Problem
 from proxfit.solvers import SOLVERS
 
 
@@ -52,7 +50,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.data is not None:
         if arguments.json and arguments.json.resolve() == arguments.data.resolve():
             raise ValueError("--json would overwrite the file given to --data")
-        problem = _own_problem(arguments)
+        ratio = 0.5 if arguments.l1_ratio is None else arguments.l1_ratio
+        problem = read_problem(
+            arguments.data, arguments.loss, alpha=arguments.alpha, l1_ratio=ratio
+        )
         print(f"{arguments.data.name}: {problem}\n", flush=True)
         problems = {arguments.data.name: problem, **{name: name for name in problems or ()}}
     elif (arguments.loss, arguments.alpha, arguments.l1_ratio) != (None, None, None):
@@ -70,11 +71,3 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         report.save(arguments.json)
     return 0 if report.ok else 1
-
-
-def _own_problem(arguments: argparse.Namespace) -> Problem:
-    ratio = 0.5 if arguments.l1_ratio is None else arguments.l1_ratio
-    if arguments.alpha is not None:
-        return read_problem(arguments.data, arguments.loss, ElasticNet(arguments.alpha, ratio))
-    problem = read_problem(arguments.data, arguments.loss)
-    return problem.with_penalty(default_penalty(problem, ratio))

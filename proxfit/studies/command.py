@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from proxfit import checks
-from proxfit.continuation import alpha_max
 from proxfit.datafiles import read_problem
 from proxfit.losses import LOSSES
 from proxfit.penalties import ElasticNet
@@ -81,8 +80,7 @@ def _problem(name: str, arguments: argparse.Namespace) -> Any:
         return partial(_generated, name, arguments, penalty)
     if not Path(name).exists():
         raise ValueError(f"problem {name!r} is neither a file nor one of {', '.join(GENERATORS)}")
-    problem = read_problem(name, arguments.loss, penalty)
-    return problem.times(alpha_max(problem) / 100) if arguments.alpha is None else problem
+    return read_problem(name, arguments.loss, alpha=arguments.alpha, l1_ratio=arguments.l1_ratio)
 
 
 def _generated(name: str, arguments: argparse.Namespace, penalty: Any, seed: int) -> Problem:

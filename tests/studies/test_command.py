@@ -3,6 +3,7 @@ import pytest
 
 import proxfit as pf
 from proxfit.cli import main
+from proxfit.datafiles import read_problem
 from proxfit.studies import tall
 
 SOLVERS = """
@@ -57,3 +58,11 @@ def test_bad_input(arguments, words, capsys):
     with pytest.raises(SystemExit) as stop:
         main(["compare", *arguments.split()])
     assert stop.value.code == 2 and words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 0.0])
+def test_a_file_gets_the_same_penalty_as_everywhere_else(l1_ratio, monkeypatch):
+    monkeypatch.setattr("proxfit.studies.command.find_spec", lambda name: None)  # no plots
+    main(f"compare data.npz --solvers auto --l1-ratio {l1_ratio} --output out".split())
+    expected = read_problem("data.npz", l1_ratio=l1_ratio).given_penalty
+    assert pf.Study.load("out/study.json").problems["data.npz"]["penalty"] == repr(expected)
