@@ -23,9 +23,9 @@ HINT = "It differs from the same computation on the problem's own arrays."
 
 def move(problem: Problem, backend: Backend) -> Problem:
     """The same problem with its arrays on a backend, in float64."""
-    sparse = getattr(backend, "csr", None) is not None
+    sparse = backend.csr is not None
     if isinstance(problem.X, Ensemble):
-        if sparse or getattr(backend, "remote", False):
+        if sparse or backend.remote:
             raise Skipped("an ensemble's predictions are a dense array in one process")
         X = Ensemble.of(backend.vector(to_host(problem.X.P).astype(np.float64)))
     else:
@@ -35,7 +35,7 @@ def move(problem: Problem, backend: Backend) -> Problem:
                 f"sparse X of over {MOST_DENSE:,} entries is not copied to a dense backend"
             )
         X = backend.matrix(host.astype(np.float64))
-    if getattr(backend, "remote", False) and not problem.loss.rowwise:
+    if backend.remote and not problem.loss.rowwise:
         raise Skipped("a loss that is not a sum over rows cannot be split into blocks")
     y, weight, offset = (
         None if rows is None else backend.vector(to_host(rows).astype(np.float64))
@@ -51,11 +51,8 @@ def check_problem(record: Record, checks: ProblemChecks, moved: Problem) -> None
     answer = Answer.of(*problem.unpack(problem.feasible(problem.pack(*checks.points[1]))))
 
     def gradient() -> float:
-        pairs = zip(moved.gradient(*answer), problem.gradient(*answer), strict=True)
-        ours, theirs = zip(
-            *((to_host(a).ravel(), to_host(b).ravel()) for a, b in pairs), strict=True
-        )
-        return difference(np.concatenate(ours), np.concatenate(theirs))
+        ours, theirs = (np.append(*Answer.of(*p.gradient(*answer))) for p in (moved, problem))
+        return difference(ours, theirs)
 
     def gap() -> float:
         return oracle.overrun(oracle.score(answer), certify(moved, *answer).gap)

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from proxfit import checks
-from proxfit.backends.catalogue import BACKENDS
+from proxfit.backends.catalogue import BACKENDS, Backend
 from proxfit.harness.catalogue import PENALTIES, PROBLEMS
 from proxfit.harness.plan import Plan, describe
 from proxfit.harness.report import Report
@@ -75,7 +75,7 @@ def validate(
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", ConvergenceWarning)  # the report says it better
         plan.run(verbose)
-    modules = [*LIBRARIES, *(b.needs[0] for b in plan.backends.values() if hasattr(b, "needs"))]
+    modules = [*LIBRARIES, *(b.needs[0] for b in plan.backends.values())]
     versions = {name: str(import_module(name).__version__) for name in modules}
     versions["python"] = platform.python_version()
     found, seconds = plan.record, time.perf_counter() - began
@@ -87,9 +87,9 @@ def _listed(kind: str, items: Any, known: Mapping[str, Any]) -> dict[str, Any]:
     if items is None:
         return dict(known)
     if isinstance(items, Mapping):
-        pairs = list(items.items())
+        pairs = [(str(label), item) for label, item in items.items()]
     else:
-        pairs = [(None, item) for item in (items if isinstance(items, list | tuple) else [items])]
+        pairs = [("", item) for item in (items if isinstance(items, list | tuple) else [items])]
     chosen: dict[str, Any] = {}
     for label, item in pairs:
         if isinstance(item, str):
@@ -99,14 +99,12 @@ def _listed(kind: str, items: Any, known: Mapping[str, Any]) -> dict[str, Any]:
             as_penalty(item)
         elif kind == "solvers" and not (isinstance(item, Solver) or callable(item)):
             raise TypeError(f"solvers must hold names, solver objects or functions, got {item!r}")
-        elif kind == "backends" and not all(
-            hasattr(item, m) for m in ("missing", "matrix", "vector")
-        ):
+        elif kind == "backends" and not isinstance(item, Backend):
             raise TypeError(f"backends must hold names or Backend objects, got {item!r}")
         elif kind == "problems" and not isinstance(item, Problem):
             raise TypeError(
                 f"problems must hold names or Problem objects, got {type(item).__name__}"
             )
-        label = str(label or describe(item))
+        label = label or describe(item)
         chosen[f"{label} ({len(chosen) + 1})" if label in chosen else label] = item
     return chosen

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from tqdm.auto import tqdm
 
+from proxfit.backends.catalogue import Backend
 from proxfit.harness import backends as on_backend
 from proxfit.harness.catalogue import COLUMNS, TEXTBOOK
 from proxfit.harness.oracle import Case, Oracle
@@ -37,7 +38,7 @@ class Plan:
 
     penalties: dict[str, Any]
     solvers: dict[str, Any]
-    backends: dict[str, Any]
+    backends: dict[str, Backend]
     problems: dict[str, Any]
     named: set[str]
     tol: float
@@ -71,10 +72,8 @@ class Plan:
         self, name: str, penalty: Any, shape: tuple[int, ...]
     ) -> PenaltyChecks | None:
         """Check a penalty alone. Returns None if it failed, as its fits would then mean nothing."""
-        record, tests = (
-            self.record.about("penalties", name),
-            PenaltyChecks(penalty, shape, self.rng(name)),
-        )
+        record = self.record.about("penalties", name)
+        tests = PenaltyChecks(penalty, shape, self.rng(name))
         if not tests.run(record):
             record.skip("it failed its own checks, so it was not fitted")
             return None
@@ -166,11 +165,7 @@ class Plan:
             record.skip("your solver meets these only if `problems` names them")
         elif is_users(solver) and backend and unasked:
             record.skip("your solver meets these only if `backends` names them")
-        elif (
-            backend
-            and getattr(self.backends[backend], "remote", False)
-            and promise(solver) == "rate"
-        ):
+        elif backend and self.backends[backend].remote and promise(solver) == "rate":
             record.skip("a textbook method takes too many round trips")
         else:
             return True

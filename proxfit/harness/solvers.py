@@ -46,11 +46,10 @@ def promise(solver: Any) -> str:
 
 def check_solver(
     record: Record, oracle: Oracle, problem: Problem, solver: Any, tol: float, seed: int
-) -> Result | None:
+) -> None:
     """Run a solver on `problem`, which is the oracle's on any backend, and check its answer."""
     if isinstance(solver, Solver) and (reason := solver.refusal(problem)) is not None:
-        record.skip(f"the solver declines: {reason}")
-        return None
+        return record.skip(f"the solver declines: {reason}")
     result = record.attempt("it runs", lambda: _run(problem, solver, tol, seed))
     if result is None:
         return None
@@ -87,7 +86,6 @@ def check_solver(
         limit = 1.0 if kind == "rate" else HOVER + oracle.case.own
         hint = f"It made too little progress in {result.n_iter} iterations."
         record.check("share of the first excess left", limit, lambda: _left(oracle, result), hint)
-    return result
 
 
 def _run(problem: Problem, solver: Any, tol: float, seed: int) -> Result:

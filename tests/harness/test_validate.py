@@ -273,3 +273,8 @@ def test_checking_nothing_is_not_a_pass():
 def test_bad_arguments_are_errors(settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
         pf.validate(**settings)
+
+
+def test_any_key_of_a_dict_is_a_label():
+    report = validate(solvers=dict(enumerate(["auto", "prox_grad"])), problems=["squared"])
+    assert {check.subject for check in report.checks if check.group == "solvers"} == {"0", "1"}
