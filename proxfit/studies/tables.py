@@ -64,20 +64,30 @@ def markdown(table: Cells) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [head, ["---"] * len(head), *rows])
 
 
+#: Symbols that solvers and problems are named with, and that stop pdfLaTeX if written as they are.
+_SYMBOLS = (
+    "αalpha βbeta γgamma δdelta εvarepsilon ϵepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu "
+    "νnu ξxi πpi ρrho σsigma τtau υupsilon φphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi "
+    "ΠPi ΣSigma ΦPhi ΨPsi ΩOmega ℓell ≤le ≥ge ≈approx ≠ne ∞infty ∇nabla"
+)
 _LATEX = str.maketrans(
     {c: "\\" + c for c in "&%$#_{}"}
     | {c: "{" + c + "}" for c in "[*`"}  # options of the line break before, and a ligature
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {entry[0]: rf"$\{entry[1:]}$" for entry in _SYMBOLS.split()}
+    | {c: f"$_{digit}$" for digit, c in enumerate("₀₁₂₃₄₅₆₇₈₉")}
 )
 
 
 def latex(table: Cells) -> str:
     """A `tabular` that needs no package."""
-    head, *rows = (
-        " & ".join(re.sub("-(?=-)", "-{}", line(cell).translate(_LATEX)) for cell in row) + r" \\"
-        for row in table
-    )
+
+    def escaped(text: str) -> str:
+        # Doubled, each of these would be set as one other character.
+        return re.sub(r"([-',])(?=\1)", r"\1{}", line(text).translate(_LATEX))
+
+    head, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in table)
     columns = "".join(
         {"problem": "l", "solver": "l", "note": "p{5cm}"}.get(c, "r") for c in table[0]
     )

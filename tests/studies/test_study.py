@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import re
+import shutil
+import subprocess
 from dataclasses import replace
 from html import unescape
 from pathlib import Path
@@ -90,6 +92,21 @@ def test_latex_keeps_a_name_as_text(name):
     cell = lines[4].removesuffix(r" & x \\")
     known = r"\\[&%$#_{}]|\\text(backslash|asciitilde|asciicircum|less|greater|bar)\{\}|\{[\[*`]?\}"
     assert not re.search(r"[\\&%$#_{}~^<>|\[*]|--", re.sub(known, "x", cell))
+
+
+def test_latex_spells_out_symbols_and_breaks_ligatures():
+    assert r"$\ell$$_1$ $\lambda$ f'{}' é" in tables.latex([["solver"], ["ℓ₁ λ f'' é"]])
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_latex_compiles(tmp_path):
+    names = [*NAMES, "a_b & 50% #1 {x} ~^\\", "*s", "ℓ₁₂ é", tables._SYMBOLS]
+    table = tables.latex([["solver", "note"], *([name, name] for name in names)])
+    page = rf"\documentclass{{article}}\begin{{document}}{table}\end{{document}}"
+    (tmp_path / "page.tex").write_text(page, "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "page.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=60)
+    assert done.returncode == 0, done.stdout
 
 
 @given(text)
