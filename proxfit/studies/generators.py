@@ -10,7 +10,7 @@ from scipy.special import expit
 from proxfit import checks
 from proxfit.arrays import Floats
 from proxfit.continuation import alpha_max
-from proxfit.losses import Loss, as_loss
+from proxfit.losses import Loss, Poisson, as_loss
 from proxfit.penalties import ElasticNet
 from proxfit.problem import Problem
 
@@ -97,7 +97,7 @@ def _problem(
         y = (z + rng.gumbel(size=z.shape)).argmax(axis=1)
     elif kind.classifies:
         y = rng.random(n) < expit(z[:, 0])
-    elif loss == "poisson":
+    elif isinstance(kind, Poisson):
         y = rng.poisson(np.exp(np.minimum(z[:, 0] / 3, 10)))
     else:
         y = z[:, 0] + rng.standard_normal(n)

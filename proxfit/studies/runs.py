@@ -212,7 +212,8 @@ class Peer:
             return self.best
         # The least of many times flatters a solver, so the chosen settings are timed afresh.
         near = [m.tol for m in self.best.marks if m.suboptimality <= max(rules.accuracies)]
-        ladder = [*near, *(tol for tol in self.adapter.tolerances if tol and tol < near[-1])]
+        tighter = [tol for tol in self.adapter.tolerances if tol and tol < near[-1]]
+        ladder = [None if math.isnan(tol) else tol for tol in near + tighter]  # None is marked NaN
         return self._climb(self.best.setting, ladder, replace(rules, cutoff=math.inf))
 
     def _search(self, rules: Rules) -> Outcome:

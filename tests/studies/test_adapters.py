@@ -11,7 +11,7 @@ import scipy.sparse as sp
 import proxfit as pf
 from proxfit.penalties import ElasticNet, GroupElasticNet
 from proxfit.studies import Task
-from proxfit.studies.adapter import Data
+from proxfit.studies.adapter import Data, Unsupported
 from proxfit.studies.adapters import ADAPTERS
 from validation.speed.peers import Adelie, Glmnet
 
@@ -143,3 +143,12 @@ def test_a_fit_gets_its_own_arrays(kind, order):
     values = (data.X.data, copy.X.data) if data.sparse else (data.X, copy.X)
     for mine, its in [values, (data.y, copy.y), (data.sample_weight, copy.sample_weight)]:
         assert not np.shares_memory(mine, its)
+
+
+def test_a_loss_is_not_passed_on_by_a_name_that_would_lose_its_settings():
+    def data(delta):
+        return Data.of(Task(pf.Problem(X, Z, pf.losses.Huber(delta), ElasticNet())))
+
+    assert data(1).loss == "huber"
+    with pytest.raises(Unsupported, match="delta=2"):
+        data(2)

@@ -308,3 +308,17 @@ def test_a_path_is_as_accurate_as_its_worst_point(problem):
 def test_bad_input(options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         pf.compare(**{"problems": "tall", "solvers": "auto", **options})
+
+
+def test_a_peer_at_its_defaults_is_never_given_a_tolerance(problem):
+    best, given = pf.solve(problem), set()
+
+    class Defaults(Adapter):
+        package, takes, tolerances = "numpy", {"squared": []}, (None,)
+
+        def fit(self, data, tol):
+            given.add(tol)
+            return [best.coef], [best.intercept]
+
+    assert pf.compare([problem], [Defaults()]).to_frame().status[0] == "ok"
+    assert given == {None}

@@ -27,3 +27,8 @@ def test_each_design_is_what_it_says():
     assert np.corrcoef(tall().X.T)[3, 5] == pytest.approx(0.81, abs=0.02)
     X = sparse(per_row=10).X
     assert sp.issparse(X) and 9 * X.shape[0] < X.nnz <= 10 * X.shape[0]
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_loss_object_gives_the_same_data_as_its_name(name):
+    assert (tall(40, 5, loss=type(LOSSES[name])()).y == tall(40, 5, loss=name).y).all()
