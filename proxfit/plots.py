@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from proxfit import checks, inputs
@@ -35,6 +36,7 @@ def coefficients(
     scale : array of shape (p,), optional
         Multiplies each column's coefficients. `X.std(axis=0)` makes different units comparable.
     """
+    _require_fitted(path)
     chosen, path = getattr(path, "alpha_", None), getattr(path, "path_", path)
     if not isinstance(path, Path):
         raise TypeError(f"path must be a Path or a fitted CV estimator, got {type(path).__name__}")
@@ -75,6 +77,11 @@ def coefficients(
     return ax
 
 
+def _require_fitted(given: Any) -> None:
+    if isinstance(given, BaseEstimator):
+        check_is_fitted(given)
+
+
 def _name_lines(ax: "Axes", lines: list[Any], names: list[str], ends: Floats) -> None:
     """Write each name right of its line's end, moved just enough to clear its neighbours."""
     from sklearn.isotonic import isotonic_regression
@@ -103,7 +110,7 @@ def cross_validation(model: Any, ax: "Axes | None" = None) -> "Axes":
         The chosen `l1_ratio` and `relax` get the error bars; any others are thin lines.
     ax : matplotlib Axes, optional
     """
-    check_is_fitted(model)
+    _require_fitted(model)
     if not hasattr(model, "alpha_1se_"):
         raise TypeError(f"model must be an elastic-net CV estimator, got {type(model).__name__}")
     ax, table = axes_or_new(ax), model.cv_results_
@@ -191,6 +198,7 @@ def convergence(results: Any, ax: "Axes | None" = None, *, x: str = "passes") ->
 
 
 def axes_or_new(ax: "Axes | None") -> "Axes":
+    """`ax`, or the axes of a new figure."""
     if ax is not None:
         return ax
     try:

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
 
 import proxfit as pf
 from proxfit import plots
@@ -81,10 +82,14 @@ def test_wrong_arguments_and_a_missing_library_are_explained(monkeypatch):
     for plot, given in (
         (plots.coefficients, model),
         (plots.cross_validation, model),
+        (plots.cross_validation, 3),
         (plots.convergence, 3),
     ):
         with pytest.raises(TypeError, match="must be"):
             plot(given)
+    for plot in (plots.coefficients, plots.cross_validation):
+        with pytest.raises(NotFittedError):
+            plot(pf.ElasticNetRegressorCV())
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match="pip install"):
         plots.convergence(model)

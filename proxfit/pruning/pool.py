@@ -14,6 +14,7 @@ from sklearn.tree import BaseDecisionTree
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 from sklearn.utils.class_weight import compute_sample_weight
 
+from proxfit import checks
 from proxfit.arrays import Floats, Index
 from proxfit.pruning.errors import squared_error
 from proxfit.pruning.functions import node_regularizer
@@ -28,6 +29,11 @@ HELD_OUT = 0.25
 def check_ensemble(estimator: Any, *, classifies: bool, trees: bool) -> None:
     """Refuse, before any training, what cannot be pruned as asked."""
     ensemble = thaw(estimator)
+    if isinstance(ensemble, list | tuple):
+        raise ValueError(
+            "estimator must be an ensemble, not a list of members: pass the ensemble itself, in a "
+            "FrozenEstimator if it is fitted. ProxPruningClassifier takes a list of classifiers."
+        )
     if not isinstance(ensemble, ENSEMBLES) or is_classifier(ensemble) != classifies:
         raise ValueError(
             "estimator must be a random forest, extra-trees, bagging or voting "
@@ -107,6 +113,8 @@ def generator(random_state: Any) -> np.random.Generator:
     """A generator for any kind of `random_state`."""
     if isinstance(random_state, np.random.Generator):
         return random_state
+    if isinstance(random_state, Integral):
+        checks.count("random_state", random_state, 0)
     return np.random.default_rng(check_random_state(random_state).randint(2**31))
 
 
@@ -145,7 +153,7 @@ def _known_rows(X: Any, y: NDArray[Any], classes: NDArray[Any]) -> tuple[Any, ND
     message = f"y has the labels {strange[:5]}, but the ensemble knows {classes[:5].tolist()}"
     if not len(rows):
         raise ValueError(message)
-    warnings.warn(f"{message}; those rows are ignored", stacklevel=4)
+    warnings.warn(f"{message}; those rows are ignored", stacklevel=5)
     return _safe_indexing(X, rows), y[rows]
 
 

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_consistent_length, validate_data
 
-from proxfit import checks, passes
+from proxfit import checks, passes, settings
 from proxfit.arrays import Array, Floats, Index, like, namespace
 from proxfit.backends import Block, check_devices
 from proxfit.backends.ensemble import Ensemble
@@ -119,7 +119,8 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
     def prune(self, X: Any, y: Any, estimators: Any) -> Self:
         """Choose among a list of fitted classifiers, or the members of a fitted ensemble.
 
-        `X` and `y` should be rows that the members were not trained on.
+        `X` and `y` should be rows that the members were not trained on. Each member of a list
+        reads all columns of `X` in order, so pass a bagging ensemble itself, not its `estimators_`.
         """
         self._check_settings()
         y = labels(y)
@@ -168,7 +169,7 @@ class ProxPruningClassifier(ClassifierMixin, BaseEstimator):
         checks.choice("loss", self.loss, functions.LOSSES)
         checks.choice("optimizer", self.optimizer, dict.fromkeys(["sgd", "adam"]))
         checks.choice("ensemble_regularizer", self.ensemble_regularizer, functions.REGULARIZERS)
-        checks.choice("normalize_weights", self.normalize_weights, dict.fromkeys([True, False]))
+        settings.flag("normalize_weights", self.normalize_weights)
         functions.strength(self.ensemble_regularizer, self.l_ensemble_reg, "l_ensemble_reg")
         checks.number("l_reg", self.l_reg)
         checks.number("step_size", self.step_size, strict=True)

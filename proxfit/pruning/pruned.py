@@ -14,7 +14,7 @@ from proxfit import checks
 from proxfit.arrays import Floats
 from proxfit.penalties.simplex import project_rows
 from proxfit.pruning.functions import node_regularizer
-from proxfit.pruning.members import FORESTS, Members, labels, thaw
+from proxfit.pruning.members import ENSEMBLES, FORESTS, Members, labels, thaw
 from proxfit.pruning.pool import Pool, check_ensemble
 
 
@@ -117,8 +117,10 @@ class PrunedEnsemble(BaseEstimator):
         return state
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
-        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        tags = super().__sklearn_tags__()
+        if isinstance(thaw(self.estimator), ENSEMBLES):  # anything else is for `fit` to refuse
+            inner = get_tags(self.estimator).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
         return tags
 
 

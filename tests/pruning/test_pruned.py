@@ -211,3 +211,25 @@ def test_the_curve_is_what_separate_fits_give():
     assert table.loc["all", "accuracy"] == forest().fit(X[:400], Y[:400]).score(X[400:], Y[400:])
     ax = curve.plot(pytest.importorskip("matplotlib.figure").Figure().subplots())
     assert_array_equal(ax.lines[0].get_xydata(), table.iloc[:2, 1:])
+
+
+@pytest.mark.parametrize(
+    ("given", "words"), [([GaussianNB()], "not a list of members"), (None, "got NoneType")]
+)
+def test_what_is_no_estimator_is_refused_by_name(given, words):
+    with pytest.raises(ValueError, match=words):
+        PrunedEnsembleClassifier(given).fit(X, Y)
+    with pytest.raises(ValueError, match=words):
+        size_curve(given, X, Y)
+
+
+def test_a_negative_seed_is_refused_by_name():
+    with pytest.raises(ValueError, match="random_state"):
+        PrunedEnsembleClassifier(forest(), random_state=-1).fit(X, Y)
+
+
+def test_the_warning_about_unknown_labels_points_at_the_caller():
+    frozen = FrozenEstimator(forest(4).fit(X[Y < 2], Y[Y < 2]))
+    with pytest.warns(UserWarning, match="rows are ignored") as caught:
+        PrunedEnsembleClassifier(frozen).fit(X, Y)
+    assert caught[0].filename == __file__
