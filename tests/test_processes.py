@@ -94,6 +94,29 @@ def test_ctrl_c_ends_a_fit_and_restores_blas():
 
 
 @posix
+def test_ctrl_c_does_not_wait_for_clarabel():
+    # The stand-in holds its thread as Clarabel does: deaf to signals, here until the process ends.
+    code = """
+import os, signal, threading, proxfit as pf
+from cvxpy.reductions.solvers.solving_chain import SolvingChain
+
+def endless(*args, **options):
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    os.kill(os.getpid(), signal.SIGINT)
+    threading.Event().wait(60)
+    os._exit(1)
+
+SolvingChain.solve_via_data = endless
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    pf.solve(pf.Problem([[1.0], [2.0], [4.0]], [1, 3, 2]), "cvxpy")
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    assert python(code).strip() == "stopped"
+
+
+@posix
 def test_an_installation_with_no_writable_folder(tmp_path):
     # Files where the cache folders would go: permissions alone do not stop root.
     package = tmp_path / "proxfit"

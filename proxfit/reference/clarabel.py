@@ -1,5 +1,8 @@
 """The call to Clarabel. CVXPY's own choice for a lasso would be OSQP, at low accuracy."""
 
+from collections.abc import Callable
+from concurrent.futures import Future
+from threading import Thread
 from typing import Any
 
 import cvxpy as cp
@@ -31,10 +34,24 @@ def run(program: Any, **settings: Any) -> tuple[str, float]:
     """
     settings = {**SETTINGS, **settings}
     data, chain, inverse = program.get_problem_data(cp.CLARABEL, solver_opts=dict(settings))
-    raw = chain.solve_via_data(program, data, solver_opts=settings)
+    raw = _interruptibly(lambda: chain.solve_via_data(program, data, solver_opts=settings))
     solution = chain.invert(raw, inverse)
     if solution.status not in cp.settings.SOLUTION_PRESENT:
         return solution.status, float("inf")
     program.unpack(solution)
     gap = abs(raw.obj_val - raw.obj_val_dual) / max(abs(raw.obj_val), 1.0)
     return solution.status, max(gap, raw.r_prim, raw.r_dual)
+
+
+def _interruptibly(job: Callable[[], Any]) -> Any:
+    """Clarabel does not hear Ctrl-C, so it runs on a thread that the process need not wait for."""
+    outcome: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(job())
+        except BaseException as error:  # a panic in Rust is no Exception
+            outcome.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return outcome.result()
