@@ -9,7 +9,7 @@ import numpy as np
 from proxfit import inherited, passes
 from proxfit.arrays import TINY, Array, Floats, Index, namespace
 from proxfit.backends import Block
-from proxfit.losses import Loss
+from proxfit.losses import Loss, shortcuts
 from proxfit.penalties import ElasticNet, Penalty
 from proxfit.point import Point
 from proxfit.problem import Problem
@@ -289,8 +289,9 @@ def _loss_gap(
     problem: Problem, point: Point, shift: Floats | float, factor: float, slack: float
 ) -> float:
     """The loss's part of the gap, or a bound on it that adds little to the penalty's `slack`."""
-    if problem.loss.concordant and factor == 1 and isinstance(shift, float) and abs(shift) < 0.5:
-        bound = shift**2 * float(point.lever[-1])
+    near = factor == 1 and isinstance(shift, float) and abs(shift) < 0.5
+    if near and shortcuts.concordant(problem.loss):
+        bound = float(shift) ** 2 * float(point.lever[-1])
         if bound <= 0.1 * slack:
             return bound
     (rows,) = problem.rows.sum(_dual_loss, problem.loss, point.x, shift, factor)
@@ -302,4 +303,6 @@ def _dual_loss(
 ) -> tuple[Array]:
     theta, s = factor * _dual(block, loss, x, shift), block.weight
     z = passes.scores(block, loss, x).z
-    return (s @ loss.conjugate(theta, block.y) - passes.total(s, theta * z),)
+    return (
+        passes.close_total(s, loss.conjugate(theta, block.y)) - passes.close_total(s, theta * z),
+    )

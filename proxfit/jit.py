@@ -1,7 +1,6 @@
 """How kernels are compiled."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -35,8 +34,14 @@ def link(function: Callable[[Any, int], None]) -> Callable[[], Link]:
     its address. Passing the function itself would make Numba compile each kernel in every process.
     """
     signature = numba.void(numba.types.CPointer(numba.float64), numba.intp)
-    compiled = cache(lambda: _compiled(function, {"contract"}, numba.cfunc, signature))
-    return lambda: compiled().address  # type: ignore[attr-defined]
+    kept: list[Any] = []  # threads may race to fill it, but all then use its first entry
+
+    def address() -> Link:
+        if not kept:
+            kept.append(_compiled(function, {"contract"}, numba.cfunc, signature))
+        return int(kept[0].address)
+
+    return address
 
 
 @intrinsic

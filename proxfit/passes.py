@@ -11,7 +11,7 @@ import numpy as np
 
 from proxfit.arrays import EPS, TINY, Array, Floats, Index, namespace
 from proxfit.backends import Block
-from proxfit.losses import Loss
+from proxfit.losses import Loss, shortcuts
 
 #: For each row, `a` and `u` of a matrix `diag(a) - u u^T`; `u` is None if there is no such part.
 Bend = tuple[Array, Array | None]
@@ -45,7 +45,7 @@ def scores(block: Block, loss: Loss, x: Floats) -> Scores:
     known: Scores | None = block.memo[0]
     if known is None or known.x is not x:
         z = linear(block, x)
-        known = block.memo[0] = Scores(x, z, *loss.evaluate(z, block.y))
+        known = block.memo[0] = Scores(x, z, *shortcuts.evaluate(loss, z, block.y))
     return known
 
 
@@ -73,6 +73,11 @@ def total(weight: Array, rows: Array) -> Array:
     return weight @ (rows if rows.ndim == 1 else namespace(rows).sum(rows, axis=1))
 
 
+def close_total(weight: Array, rows: Array) -> Array:
+    """`total`, added in pairs: in one long run, the roundings of repeated rows would pile up."""
+    return namespace(rows).sum(weighted(weight, rows))
+
+
 def pull_back(block: Block, x: Floats, rows: Array) -> tuple[Array, Array]:
     """The transpose of `predict`: the parts for the coefficients and for the intercept."""
     xp = namespace(rows)
@@ -83,7 +88,7 @@ def bend(block: Block, loss: Loss, x: Floats, damping: float | None) -> Bend:
     """The rows' curvatures plus `damping` secants; with None, the room that a certificate has."""
     at, y = scores(block, loss, x), block.y
     if damping not in at.bends:
-        a = at.room if damping is None or loss.concordant else loss.curvature(at.z, y)
+        a = at.room if damping is None or shortcuts.concordant(loss) else loss.curvature(at.z, y)
         if damping and not loss.quadratic:
             # Twice the curvature of the parabola that has this row's value, slope and least
             # value. It bounds the step where the loss itself is straight.
@@ -114,14 +119,16 @@ def evaluate(block: Block, loss: Loss, x: Floats, *also: Any) -> tuple[Array, ..
     else:
         coef, intercept = pull_back(block, x, slope)
         lever, square = coef, total(s, at.gradient**2)
-    sums = (s @ at.value, coef, intercept, lever, total(s, at.room), square)
+    sums = (close_total(s, at.value), coef, intercept, lever, total(s, at.room), square)
     return sums + gram(block, loss, x, *also) if also else sums
 
 
 def _in_one_read(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...] | None:
     """With a compiled loss, a row's part of the gradient is added while the row is in cache."""
     known, design = block.memo[0], block.design
-    if design.device is not None or (known and known.x is x) or (link := loss.link()) is None:
+    if design.device is not None or (known and known.x is x):
+        return None
+    if (link := shortcuts.link(loss)) is None:
         return None
     rest = float(x[-1]) if block.offset is None else float(x[-1]) + block.offset
     if (found := design.there_and_back(x[:-1], rest, link, block.y, block.weight)) is None:

@@ -134,8 +134,8 @@ def _moments(block: Block, loss: Loss, x: Floats | None) -> tuple[Array, ...]:
     at, s = passes.scores(block, loss, x), block.weight
     slope = s * at.gradient
     first, second, coef = block.design.moments_and_rmatvec(s, slope)
-    evaluated = s @ at.value, coef, s @ at.gradient, 0 * coef, s @ at.room, slope @ at.gradient
-    return first, second, *evaluated
+    sums = coef, s @ at.gradient, 0 * coef, s @ at.room, slope @ at.gradient
+    return first, second, passes.close_total(s, at.value), *sums
 
 
 def moments(rows: Rows, loss: Loss, x: Floats | None = None) -> tuple[Floats, ...]:

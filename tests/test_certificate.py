@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -7,6 +8,7 @@ import proxfit as pf
 from proxfit.losses import LOSSES, Huber
 from proxfit.penalties import ElasticNet
 from tests.problems import everything, make
+from validation import naive
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -77,3 +79,13 @@ def test_a_huber_row_that_needs_all_its_room_does_not_void_the_proof():
     for inside in np.geomspace(1e-9, 1e-5, 40):
         check = pf.certify(problem, [0.0], inside - 0.3)
         assert check.gap < 1e-6 * check.objective
+
+
+def test_the_roundings_of_repeated_rows_do_not_pile_up():
+    rng = np.random.default_rng(0)
+    rows = np.sort(rng.integers(0, 4, 1_000_003))
+    X, y, penalty = rng.standard_normal((4, 1)), np.array([0, 1, 1, 0]), ElasticNet(1e-3, 1.0)
+    few = {"X": X, "y": y, "loss": "logistic", "penalty": penalty}
+    exact, _ = naive.objective(few | {"sample_weight": 1.0 * np.bincount(rows)}, np.ones(1), 0.2)
+    many = pf.Problem(sp.csc_array(X[rows]), y[rows], "logistic", penalty)
+    assert abs(many.objective([1.0], 0.2) - exact) < 4e-15

@@ -106,7 +106,7 @@ class Dense(Design):
         n, k = self.shape[0], len(index)
         if k <= 8 and not self._view[1]:  # too few for a loop along each row
             return np.asarray(super().gram(index, d, first))
-        step, total = min(max(TILE // k, 1024), n), None
+        step, total = min(max(TILE // max(k, 1), 1024), n), None
         buffer = np.empty((step, k))
         for top in range(0, n, step):
             count = kernels.scaled_rows(

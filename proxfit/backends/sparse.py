@@ -1,7 +1,6 @@
 """SciPy sparse matrices, kept as CSR or CSC as they came, and centred implicitly."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +30,7 @@ class Sparse(Design):
         self.size = int(indptr[-1] - indptr[0])
         self._arrays = (frozen(X.data), _unsigned(X.indices), _unsigned(indptr))
         self._uncentred = X
+        self._counts: NDArray[np.uint32] | None = None
 
     @classmethod
     def of(cls, X: Any) -> "Sparse":
@@ -138,6 +138,8 @@ class Sparse(Design):
         place = np.full(self.shape[1], len(index), dtype=np.uint32)
         place[index] = np.arange(len(index))
         blocks = self.split()
+        if self._counts is None:  # `cached_property` holds a lock, which a fork would leave locked
+            self._counts = self._count()
         counts = np.pad(self._counts[:, index].astype(np.int64), [(0, 0), (0, 1)])
         indptr = np.append(0, np.cumsum(counts[:, :-1].sum(axis=0)))
         cursors = indptr + np.cumsum(counts, axis=0) - counts
@@ -155,8 +157,7 @@ class Sparse(Design):
         X = sp.csc_array((data, indices, indptr.astype(kind)), (self.shape[0], len(index)))
         return Sparse(X, self.centre[index])
 
-    @cached_property
-    def _counts(self) -> NDArray[np.uint32]:
+    def _count(self) -> NDArray[np.uint32]:
         """How many values each block of rows has in each column."""
         blocks = self.split()
         counts = np.zeros((len(blocks), self.shape[1]), dtype=np.uint32)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +41,7 @@ class Cases:
         parts = self.X[rows], self.positive[rows], self.amounts.take(rows), self.weight[rows]
         return Cases(*parts, self.sign)
 
-    @cached_property
+    @property
     def gain(self) -> Floats:
         """What a high score saves on each row, over a low one."""
         return self.sign * self.amounts.gain(self.positive)

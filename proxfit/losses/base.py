@@ -2,17 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from operator import attrgetter
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numpy as np
-
-from proxfit import elementary
 from proxfit.arrays import TINY, Array, Floats, namespace
-from proxfit.jit import Link
-
-_formulas = attrgetter("value", "gradient", "curvature", "room", "conjugate")
 
 
 class Loss(ABC):
@@ -36,15 +28,6 @@ class Loss(ABC):
     rowwise: ClassVar[bool] = True
     #: An upper bound on the curvature.
     smoothness: ClassVar[float] = math.inf
-    # Short cuts, which hold only while the formulas are those of the class that declared them.
-    _link: ClassVar[Callable[[], Link]]
-    _concordant: ClassVar[bool] = False
-    _formulas: ClassVar[tuple[Any, ...]] = ()
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "_link" in vars(cls):
-            cls._formulas = _formulas(cls)
 
     @abstractmethod
     def value(self, z: Array, y: Array) -> Array:
@@ -74,22 +57,6 @@ class Loss(ABC):
         if self.defines("curvature"):
             return self.curvature(z, y)
         return namespace(z).ones_like(z)
-
-    def evaluate(self, z: Array, y: Array) -> tuple[Array, Array, Array]:
-        """`value`, `gradient` and `room` together."""
-        if isinstance(z, np.ndarray) and (link := self.link()) is not None:
-            return elementary.run(link, z, y)
-        gradient = self.gradient(z, y)
-        return self.value(z, y), gradient, self.room(z, y, gradient)
-
-    def link(self) -> Link | None:
-        """The address of `evaluate` in compiled form, if there is one."""
-        return type(self)._link() if _formulas(type(self)) == self._formulas else None
-
-    @property
-    def concordant(self) -> bool:
-        """Whether `room` is the curvature, and the third derivative is nowhere larger."""
-        return self._concordant and _formulas(type(self)) == self._formulas
 
     def least(self, y: Array) -> Array | None:
         """Each row's least possible value, or None where that is zero."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from proxfit.arrays import TINY, Array, Floats, clip, namespace
-from proxfit.elementary import CERTAIN, exp, expected_cost
+from proxfit.elementary import CERTAIN, exp
 from proxfit.losses.base import Loss
 
 
@@ -16,7 +16,6 @@ class ExpectedCost(Loss):
     """
 
     convex = False
-    _link = expected_cost
 
     def value(self, z: Array, y: Array) -> Array:
         xp = namespace(z)

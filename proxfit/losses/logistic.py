@@ -3,7 +3,7 @@
 import numpy as np
 
 from proxfit.arrays import EPS, Array, Floats, namespace
-from proxfit.elementary import exp, log1p, logistic
+from proxfit.elementary import exp, log1p
 from proxfit.losses.base import Loss, xlogx
 
 
@@ -15,7 +15,6 @@ class Logistic(Loss):
 
     classifies = True
     smoothness = 0.25
-    _link, _concordant = logistic, True
 
     def value(self, z: Array, y: Array) -> Array:
         size = namespace(z).abs(z)

@@ -1,7 +1,6 @@
 """(z - y)^2 / 2"""
 
 from proxfit.arrays import Array, Floats, namespace
-from proxfit.elementary import squared
 from proxfit.losses.base import Loss
 
 
@@ -11,7 +10,6 @@ class Squared(Loss):
     quadratic = True
     translates = True
     smoothness = 1.0
-    _link, _concordant = squared, True
 
     def value(self, z: Array, y: Array) -> Array:
         return 0.5 * (z - y) ** 2

@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from proxfit import CostSensitiveClassifier, CostSensitiveClassifierCV
 from proxfit.costs import newton, savings
+from proxfit.losses import shortcuts
 from proxfit.losses.expected_cost import ExpectedCost
 from tests.costs.samples import LOSSES, priced_rows, row_costs, some, stakes
 
@@ -41,7 +42,9 @@ def test_the_derivatives_of_the_loss():
     np.testing.assert_allclose(loss.curvature(z, y), np.maximum(bend, 0), atol=1e-8)
     z, y = np.append(10 * z, [0, 1, 30]), np.append(y, [1, 0, -2])
     value, slope = loss.value(z, y), loss.gradient(z, y)
-    np.testing.assert_allclose(loss.evaluate(z, y), [value, slope, np.abs(slope)], rtol=1e-14)
+    np.testing.assert_allclose(
+        shortcuts.evaluate(loss, z, y), [value, slope, np.abs(slope)], rtol=1e-14
+    )
 
 
 @pytest.mark.parametrize("loss", ["weighted_log", "log"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from proxfit.losses import LOSSES
+from proxfit.losses import LOSSES, shortcuts
 from tests.problems import make
 from validation import naive
 
@@ -62,27 +62,30 @@ def test_conjugate_is_infinite_where_the_supremum_is(name):
 def test_evaluate_agrees_with_the_formulas(name):
     loss, z, y, _ = sample(name)
     for scale in (0.0, 1e-9, 1.0, 30.0) + (1e3,) * (name != "poisson"):
-        value, gradient, room = loss.evaluate(scale * z, y)
+        value, gradient, room = shortcuts.evaluate(loss, scale * z, y)
         assert_allclose(value, loss.value(scale * z, y), rtol=1e-14)
         assert_allclose(gradient, loss.gradient(scale * z, y), rtol=1e-14, atol=1e-300)
         assert_allclose(room, loss.room(scale * z, y, gradient), rtol=1e-14, atol=3e-16)
 
 
-def test_a_subclass_with_its_own_formulas_gets_no_short_cut(name):
+def test_a_loss_with_a_formula_of_its_own_gets_no_short_cut(name):
     loss, z, y, _ = sample(name)
 
     class Doubled(type(loss)):
         def value(self, z, y):
             return 2 * super().value(z, y)
 
-    assert_allclose(Doubled().evaluate(z, y)[0], 2 * loss.value(z, y))
-    assert not Doubled().concordant
+    patched = type(loss)()
+    vars(patched)["value"] = Doubled().value
+    for own in (Doubled(), patched):
+        assert_allclose(shortcuts.evaluate(own, z, y)[0], 2 * loss.value(z, y))
+        assert not shortcuts.concordant(own)
 
 
 def test_a_concordant_loss_keeps_its_bound_on_the_gap(name):
     loss, z, y, _ = sample(name)
-    assert loss.concordant == (name in ("squared", "logistic"))
-    for shift in (-0.5, -0.01, 0.01, 0.5) if loss.concordant else ():
-        value, gradient, room = loss.evaluate(3 * z, y)
+    assert shortcuts.concordant(loss) == (name in ("squared", "logistic"))
+    for shift in (-0.5, -0.01, 0.01, 0.5) if shortcuts.concordant(loss) else ():
+        value, gradient, room = shortcuts.evaluate(loss, 3 * z, y)
         theta = gradient + shift * room
         assert (value + loss.conjugate(theta, y) - theta * 3 * z <= shift**2 * room + 1e-14).all()
