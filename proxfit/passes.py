@@ -110,17 +110,20 @@ def apply(matrix: Bend, rows: Array) -> Array:
 
 def evaluate(block: Block, loss: Loss, x: Floats, *also: Any) -> tuple[Array, ...]:
     """The sums that make a `Point`, in one read; with an index and a damping, `gram` as well."""
-    pair = _in_one_read(block, loss, x)
+    sums = _in_one_read(block, loss, x) or _in_two_reads(block, loss, x)
+    return sums + gram(block, loss, x, *also) if also else sums
+
+
+def _in_two_reads(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...]:
     at, s = scores(block, loss, x), block.weight
     slope = weighted(s, at.gradient)
     if slope.ndim == 1:
-        coef, lever = pair or block.design.rmatvec_pair(slope, s * at.room)
+        coef, lever = block.design.rmatvec_pair(slope, s * at.room)
         intercept, square = s @ at.gradient, slope @ at.gradient
     else:
         coef, intercept = pull_back(block, x, slope)
         lever, square = coef, total(s, at.gradient**2)
-    sums = (close_total(s, at.value), coef, intercept, lever, total(s, at.room), square)
-    return sums + gram(block, loss, x, *also) if also else sums
+    return close_total(s, at.value), coef, intercept, lever, total(s, at.room), square
 
 
 def _in_one_read(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...] | None:
@@ -133,8 +136,8 @@ def _in_one_read(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...] | Non
     rest = float(x[-1]) if block.offset is None else float(x[-1]) + block.offset
     if (found := design.there_and_back(x[:-1], rest, link, block.y, block.weight)) is None:
         return None
-    block.memo[0] = Scores(x, *found[2:])
-    return found[:2]
+    block.memo[0] = Scores(x, *found[0])
+    return found[1]
 
 
 def gradient(block: Block, loss: Loss, x: Floats) -> tuple[Array, Array]:

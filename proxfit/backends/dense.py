@@ -73,17 +73,17 @@ class Dense(Design):
 
     def there_and_back(
         self, w: Floats, rest: Floats | float, link: Link, y: Floats, weight: Floats
-    ) -> tuple[Floats, ...] | None:
+    ) -> tuple[tuple[Floats, ...], tuple[Floats, ...]] | None:
         (n, p), (A, by_row, centre) = self.shape, self._view
         step = min(TILE // max(p, 1), 2048)
         # Short runs of a column would come from memory one cache line at a time.
         if step < (16 if by_row else 1024) or self.size < TILE:
             return None
-        table, (first, second) = np.empty((5, n)), np.zeros((2, p))
+        table, (first, second), totals = np.empty((5, n)), np.zeros((2, p)), np.zeros(6)
         table[0], table[1] = rest, y
-        arrays = np.array(w), link, weight, table, first, second
+        arrays = np.array(w), link, weight, table, first, second, totals
         kernels.there_and_back(A, by_row, centre, self.start, step, *arrays)
-        return first, second, table[0], *table[2:]
+        return (table[0], *table[2:]), (totals[2], first, totals[3], second, *totals[4:])
 
     def moments(self, d: Floats) -> tuple[Floats, Floats]:
         return self.moments_and_rmatvec(d, d)[:2]

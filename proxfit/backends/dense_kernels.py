@@ -116,10 +116,12 @@ def there_and_back(
     table: Floats,
     first: Floats,
     second: Floats,
+    totals: Floats,
 ) -> None:
     """`products`, the link and `sums`, on `step` rows at a time, which stay in cache meanwhile.
 
     `table` is the link's, for all the rows; its scores start as what is to be added to `X w`.
+    `totals` gets the weighted sums of its rows, and then that of the squared gradients.
     """
     for top in range(0, len(weight), step):
         n = min(step, len(weight) - top)
@@ -130,11 +132,15 @@ def there_and_back(
             for i in range(n):
                 own[i] += whole[i]
         call(link, tile)
-        for k in range(5):
-            own, whole = tile[k], table[k, top : top + n]
+        for k in (0, 2, 3, 4):
+            own, whole, total, square = tile[k], table[k, top : top + n], 0.0, 0.0
             for i in range(n):
                 whole[i] = own[i]
+                square += s[i] * own[i] * own[i]
                 own[i] *= s[i]
+                total += own[i]
+            totals[k] += total
+            totals[5] += square if k == 3 else 0.0
         sums(A, by_row, centre, start + top, tile[3], tile[4], first, second, None)
 
 

@@ -61,11 +61,11 @@ class Design(ABC):
 
     def there_and_back(
         self, w: Floats, rest: Array, link: Link, y: Array, weight: Array
-    ) -> tuple[Array, ...] | None:
+    ) -> tuple[tuple[Array, ...], tuple[Array, ...]] | None:
         """A gradient from one read of X, or None if that gains nothing over two.
 
-        `link` turns `z = X w + rest` into each row's value, gradient and room. The results are
-        `X^T (weight * gradient)` and `X^T (weight * room)`, then `z` and those three.
+        `link` turns `z = X w + rest` into each row's value, gradient and room. Returns `z` with
+        those three, and the sums that `passes.evaluate` makes of them.
         """
         return None
 

@@ -69,6 +69,7 @@ def test_a_gradient_in_one_read(store, loss, shape):
         return
     z = (X - centre) @ w + rest
     slope, bend = loss.gradient(z, y), loss.curvature(z, y)
-    sums = np.array([s * slope, s * bend]) @ (X - centre)
-    for ours, expected in zip(found, (*sums, z, loss.value(z, y), slope, bend), strict=True):
-        assert_allclose(ours, expected, atol=1e-11)
+    value, A = loss.value(z, y), X - centre
+    assert_allclose(found[0], [z, value, slope, bend], atol=1e-11)
+    sums = s @ value, s * slope @ A, s @ slope, s * bend @ A, s @ bend, s @ slope**2
+    assert_allclose(np.hstack(found[1]), np.hstack(sums), atol=1e-11)
