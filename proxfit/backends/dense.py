@@ -104,8 +104,8 @@ class Dense(Design):
 
     def gram(self, index: Index, d: Floats, first: int = 0) -> Floats:
         n, k = self.shape[0], len(index)
-        if k <= 8 and not self._view[1]:  # too few for a loop along each row
-            return np.asarray(super().gram(index, d, first))
+        if k <= 12 and n > 1024:
+            return kernels.narrow_gram(*self._view, self.start, index, d)[first:]
         step, total = min(max(TILE // max(k, 1), 1024), n), None
         buffer = np.empty((step, k))
         for top in range(0, n, step):

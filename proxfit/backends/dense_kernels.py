@@ -199,3 +199,22 @@ def scaled_rows(
                 target[k] = (value * keep[k] - less[k]) * root
             count += 1
     return count
+
+
+@kernel
+def narrow_gram(
+    A: Any, by_row: bool, centre: Floats, start: int, index: Index, d: Floats
+) -> Floats:
+    """`C^T diag(d) C` for the columns `index`, when they are too few for BLAS to pay."""
+    k, n = len(index), len(d)
+    gram, tile, places = np.zeros((k, k)), np.empty((k, 512)), np.arange(k)
+    for top in range(0, n, 512):
+        s = d[top : top + 512]
+        gather(A, by_row, centre, start + top, index, tile, places, np.intp(0), len(s))
+        for a in range(k):
+            for b in range(a + 1):
+                u, v, total = tile[a], tile[b], 0.0
+                for i in range(len(s)):
+                    total += s[i] * u[i] * v[i]
+                gram[a, b] = gram[b, a] = gram[a, b] + total
+    return gram

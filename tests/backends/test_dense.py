@@ -41,6 +41,17 @@ def test_operations(store, n, p, seed):
 
 
 @pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("index", [[3, 40, 0], range(41)])
+def test_a_gram_matrix_of_many_rows(store, index):
+    rng, index = np.random.default_rng(0), np.array(index)
+    X, centre = rng.integers(-4, 5, (2500, 40)) / 4, rng.normal(size=40)
+    d = rng.random(2500) * (rng.random(2500) < 0.7)
+    design = as_design(store(X)).centred(centre, np.zeros(40, bool))
+    C = np.column_stack([X - centre, np.ones(2500)])[:, index]
+    assert_allclose(design.gram(index, d, 1), (C.T * d @ C)[1:], atol=1e-9)
+
+
+@pytest.mark.parametrize("store", STORES)
 def test_blocks_cover_the_rows(store):
     X = np.random.default_rng(0).integers(1, 9, (40_001, 30)) / 8
     blocks = as_design(store(X)).split()
