@@ -208,9 +208,10 @@ def narrow_gram(
     """`C^T diag(d) C` for the columns `index`, when they are too few for BLAS to pay."""
     k, n = len(index), len(d)
     gram, tile, places = np.zeros((k, k)), np.empty((k, 512)), np.arange(k)
+    low: Any = np.intp(0)  # Numba would compile `gather` again for a literal
     for top in range(0, n, 512):
         s = d[top : top + 512]
-        gather(A, by_row, centre, start + top, index, tile, places, np.intp(0), len(s))
+        gather(A, by_row, centre, start + top, index, tile, places, low, len(s))
         for a in range(k):
             for b in range(a + 1):
                 u, v, total = tile[a], tile[b], 0.0
