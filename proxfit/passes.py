@@ -119,11 +119,15 @@ def _in_two_reads(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...]:
     slope = weighted(s, at.gradient)
     if slope.ndim == 1:
         coef, lever = block.design.rmatvec_pair(slope, s * at.room)
-        intercept, square = s @ at.gradient, slope @ at.gradient
-    else:
-        coef, intercept = pull_back(block, x, slope)
-        lever, square = coef, total(s, at.gradient**2)
-    return close_total(s, at.value), coef, intercept, lever, total(s, at.room), square
+        return point_sums(s, at, slope, coef, lever)
+    coef, intercept = pull_back(block, x, slope)
+    square = total(s, at.gradient**2)
+    return close_total(s, at.value), coef, intercept, coef, total(s, at.room), square
+
+
+def point_sums(s: Array, at: Scores, slope: Array, coef: Array, lever: Array) -> tuple[Array, ...]:
+    """What `evaluate` returns for one score a row, given `slope = s * gradient` and X's parts."""
+    return close_total(s, at.value), coef, s @ at.gradient, lever, s @ at.room, slope @ at.gradient
 
 
 def _in_one_read(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...] | None:

@@ -39,14 +39,16 @@ class Smooth:
 
     def _centre(self) -> None:
         self.centre, self.sd = np.zeros(self.rows.width), None
-        x = np.append(self.centre, self._null) if self.facts.classes is None else None
+        # Sums taken about the means are of no use to a problem that stays uncentred.
+        hinted = self.facts.classes is None and (self.fit_intercept or not self.standardize)
+        x = np.append(self.centre, self._null) if hinted else None
         if self.fit_intercept or self.standardize:
             mean, square, far, sums = survey.centring(self.rows, self.facts.pivot, self.loss, x)
             self.sd = np.sqrt(square) if self.standardize else None
             if self.fit_intercept:
                 self.centre, self.rows = mean, self.rows.map(survey.centred, mean, far)
             else:
-                square, sums = square + mean**2, []
+                square = square + mean**2
         else:
             _, square, *sums = survey.moments(self.rows, self.loss, x)
         #: The root mean square of each centred column, then the intercept's; 1 in place of 0.
@@ -54,7 +56,7 @@ class Smooth:
         self.spread[self.spread == 0] = 1.0
         #: The intercept-only model, if it came free with the moments. A step can start from it,
         #: but it proves nothing: its gradient has more rounding, and its lever is left out.
-        self.hint = self._point(x, *sums) if sums and x is not None else None
+        self.hint = None if x is None else self._point(x, *sums)
 
     @property
     def n_samples(self) -> int:

@@ -134,8 +134,7 @@ def _moments(block: Block, loss: Loss, x: Floats | None) -> tuple[Array, ...]:
     at, s = passes.scores(block, loss, x), block.weight
     slope = s * at.gradient
     first, second, coef = block.design.moments_and_rmatvec(s, slope)
-    sums = coef, s @ at.gradient, 0 * coef, s @ at.room, slope @ at.gradient
-    return first, second, passes.close_total(s, at.value), *sums
+    return first, second, *passes.point_sums(s, at, slope, coef, 0 * coef)
 
 
 def moments(rows: Rows, loss: Loss, x: Floats | None = None) -> tuple[Floats, ...]:

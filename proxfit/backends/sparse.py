@@ -139,7 +139,7 @@ class Sparse(Design):
         place[index] = np.arange(len(index))
         blocks = self.split()
         if self._counts is None:  # `cached_property` holds a lock, which a fork would leave locked
-            self._counts = self._count()
+            self._counts = self._count(blocks)
         counts = np.pad(self._counts[:, index].astype(np.int64), [(0, 0), (0, 1)])
         indptr = np.append(0, np.cumsum(counts[:, :-1].sum(axis=0)))
         cursors = indptr + np.cumsum(counts, axis=0) - counts
@@ -157,9 +157,8 @@ class Sparse(Design):
         X = sp.csc_array((data, indices, indptr.astype(kind)), (self.shape[0], len(index)))
         return Sparse(X, self.centre[index])
 
-    def _count(self) -> NDArray[np.uint32]:
+    def _count(self, blocks: list[tuple[slice, Design]]) -> NDArray[np.uint32]:
         """How many values each block of rows has in each column."""
-        blocks = self.split()
         counts = np.zeros((len(blocks), self.shape[1]), dtype=np.uint32)
 
         def count(run: Sequence[int]) -> None:

@@ -36,9 +36,11 @@ def search(
         rise = point.rise_to(new, -slope) + change(u)
         if rise <= 1e-4 * length * slope:
             found, low = new, length
+            if length == 1:
+                break
             # Stopping short of the kink that cut the step would hide it from the next Hessian.
             bend = (new.gradient.ravel()[index] - gradient) @ move
-            if length == 1 or bend > -0.1 * slope or high - low < 1e-4 * high:
+            if bend > -0.1 * slope or high - low < 1e-4 * high:
                 break
         elif -length * slope < 1e-6 * point.noise:
             break

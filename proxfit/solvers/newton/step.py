@@ -132,10 +132,7 @@ class Stepper:
             self.damping = min(max(self.damping, 1e-4) / length, 0.5)
         elif self.damping:
             self.damping = max(self.damping / 4, 1e-9)
-        if self.gram is None or self.constant:
-            return
-        if self.sample is None and _cheap(problem, index):
-            self.stale = True
+        if self.gram is None or self.constant or (self.sample is None and _cheap(problem, index)):
             return
         spread = problem.spread[index % len(problem.spread)]
         xs = [at.x.ravel()[index] for at in (old, new)]
