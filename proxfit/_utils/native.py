@@ -59,13 +59,30 @@ def add_multiple(_: Any, base: Any, factor: Any, lanes: Any) -> Any:
     """`base + factor * lanes`, for one number `factor`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        factors = ir.Constant(_VECTOR, ir.Undefined)
-        for lane in range(LANES):
-            factors = builder.insert_element(factors, args[1], ir.IntType(32)(lane))
-        product = builder.fmul(factors, args[2], flags=["contract"])
+        product = builder.fmul(_repeated(builder, args[1]), args[2], flags=["contract"])
         return builder.fadd(args[0], product, flags=["contract"])
 
     return _Lanes()(base, types.float64, lanes), emit
+
+
+@intrinsic
+def soft_lanes(_: Any, lanes: Any, threshold: Any) -> Any:
+    """Soft thresholding of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        high, low = _repeated(builder, args[1]), _repeated(builder, builder.fneg(args[1]))
+        clipped = builder.select(builder.fcmp_ordered("<", args[0], high), args[0], high)
+        clipped = builder.select(builder.fcmp_ordered(">", clipped, low), clipped, low)
+        return builder.fsub(args[0], clipped)
+
+    return _Lanes()(lanes, types.float64), emit
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    lanes = ir.Constant(_VECTOR, ir.Undefined)
+    for lane in range(LANES):
+        lanes = builder.insert_element(lanes, number, ir.IntType(32)(lane))
+    return lanes
 
 
 @intrinsic

@@ -3,6 +3,7 @@
 Both views have `dot(i, w)`, a row's product with `w`, and `add(i, factor, g)`, which adds a
 multiple of the row to `g`. They leave `implicit` for the caller to take from each row, as it would
 fill a sparse one. `fetch(i)` asks for a row ahead of its use, so that several can be on their way.
+`item(i, k)` is a column and its value, for each `k` in the range `span(i)`.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +19,8 @@ from proxfit.backends.dense import Dense
 from proxfit.backends.design import Design
 from proxfit.backends.sparse import Sparse
 
-#: The bytes of a cache line, and those at the start of a row after which the processor takes over.
+#: The bytes of a cache line, and the bytes of a dense row or the values of a sparse one after which
+#: the processor takes over.
 LINE, FETCHED = 64, 512
 
 
@@ -60,6 +62,12 @@ class DenseRows(NamedTuple):
         for j in range(len(centre)):
             g[j] += factor * (row[j] - centre[j])
 
+    def span(self, i: int) -> tuple[Any, Any]:
+        return np.uint64(0), np.uint64(len(self.centre))
+
+    def item(self, i: int, k: int) -> tuple[Any, float]:
+        return k, self.A[np.uint64(i), k] - self.centre[k]
+
 
 @record
 class SparseRows(NamedTuple):
@@ -71,10 +79,10 @@ class SparseRows(NamedTuple):
     implicit: Floats
 
     def fetch(self, i: int) -> None:
-        first = np.intp(self.indptr[i])
-        for byte in range(0, 2 * LINE, LINE):
-            _prefetch(self.data, first * self.data.itemsize + byte)
-            _prefetch(self.indices, first * self.indices.itemsize + byte)
+        first, last = np.intp(self.indptr[i]), np.intp(self.indptr[i + 1])
+        for k in range(first, min(last, first + FETCHED) + LINE // 8 - 1, LINE // 8):
+            _prefetch(self.data, k * self.data.itemsize)
+            _prefetch(self.indices, k * self.indices.itemsize)
 
     def dot(self, i: int, w: Floats) -> float:
         data, indices, product = self.data, self.indices, 0.0
@@ -86,6 +94,18 @@ class SparseRows(NamedTuple):
         data, indices = self.data, self.indices
         for k in range(self.indptr[i], self.indptr[i + 1]):
             g[indices[k]] += factor * data[k]
+
+    def span(self, i: int) -> tuple[Any, Any]:
+        return np.uint64(self.indptr[i]), np.uint64(self.indptr[i + 1])
+
+    def item(self, i: int, k: int) -> tuple[Any, float]:
+        return np.uint64(self.indices[k]), self.data[k]
+
+
+def in_place(design: Design) -> DenseRows | SparseRows | None:
+    """`by_rows`, unless that needs a copy."""
+    stored = isinstance(design, Dense | Sparse) and design.view().view.by_row
+    return by_rows(design) if stored else None
 
 
 def by_rows(design: Design) -> DenseRows | SparseRows:

@@ -92,14 +92,6 @@ class Point:
         values = (getattr(self, field.name) for field in fields(self))
         return Point(*(_pick(value, which) for value in values))
 
-    def rise_to(self, new: "Point", hoped: float) -> float:
-        """How much higher the loss is at `new`, a step from which the fall `hoped` was expected."""
-        rise = new.loss - self.loss
-        if abs(rise) < 100 * self.loss_rounding and hoped < 1e4 * self.loss_rounding:
-            # The losses differ by rounding alone, but the gradients still tell.
-            return float(np.vdot(self.gradient + new.gradient, new.x - self.x)) / 2
-        return rise
-
 
 def _pick(value: Any, which: int | slice) -> Any:
     if isinstance(value, Sums):

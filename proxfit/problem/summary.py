@@ -151,22 +151,29 @@ def _require_room(rows: Rows, classes: int) -> None:
 
 def normalised(block: Block, loss: Loss, weight: float, shift: Any) -> Block:
     """Weights that sum to one over all blocks. Targets are less `shift`, and prepared."""
-    block = _folded(block, loss)
     shift = block.design.asarray(shift) if isinstance(shift, np.ndarray) else shift
-    y = prepared(loss, block.y - shift if loss.translates else block.y, block.weight)
+    block = _folded(block, loss, shift)
+    y = prepared(loss, block.y, block.weight)
     least = loss.least(y)
     if loss.joint and least is not None:  # its formulas run on the host
         least = block.design.asarray(least)
     return replace(block, y=y, weight=block.weight / weight, least=least)
 
 
-def _folded(block: Block, loss: Loss) -> Block:
-    """The same losses with as little offset as may be, since a large one costs scores digits."""
-    if (offset := block.offset) is None:
-        return block
-    if loss.translates:
-        return replace(block, y=block.y - offset, offset=None)
-    if loss.defines("coupling"):  # a softmax ignores what is common to a row
+def _folded(block: Block, loss: Loss, shift: Any = None) -> Block:
+    """The same losses with as little offset as may be, since a large one costs scores digits.
+
+    Targets that translate also lose `shift`.
+    """
+    y, offset = block.y, block.offset
+    if loss.translates and offset is not None:
+        # Knuth's two-sum keeps the digits that a large y would round away before it is shifted.
+        rounded = y - offset
+        lost = (y - (rounded - (rounded - y))) - (offset + (rounded - y))
+        return replace(block, y=rounded if shift is None else rounded - shift + lost, offset=None)
+    if loss.translates and shift is not None:
+        return replace(block, y=y - shift)
+    if offset is not None and loss.defines("coupling"):  # a softmax ignores what is common to a row
         return replace(block, offset=offset - namespace(offset).max(offset, axis=1, keepdims=True))
     return block
 

@@ -1,6 +1,7 @@
 """Proximal Newton steps on a working set."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from proxfit.certificate.gap import why_uncertified
 from proxfit.penalties.concave import reweighs
 from proxfit.problem import CentredProblem, Point, Problem
 from proxfit.solvers.base import Run, Solver, Steps
-from proxfit.solvers.newton import pieces, starts
+from proxfit.solvers.newton import dual_ascent, pieces, starts
 from proxfit.solvers.newton.engine import Engine
 from proxfit.solvers.newton.reweighting import Reweighting
 
@@ -68,9 +69,12 @@ class ProxNewton(Solver):
         if problem.blocks is None:
             yield from _reweighted(problem, run)
             return
-        engine = _start(problem, run, 1)
         tol = _tolerance(problem, run.tol, TINY_FIT)
         stops = [stop for stop in run.stops if stop > tol]
+        for point in () if run.warm else dual_ascent.points(problem, [*stops, tol, tol / TIGHTER]):
+            yield Steps(point, [], settled=False)
+            run = replace(run, x=point.x, point=point, warm=True, budget=run.budget - 1)
+        engine = _start(problem, run, 1)
         budget, log = run.budget, list[tuple[float, float]]()
         for k, goal in enumerate([*stops, *(tol / TIGHTER**k for k in range(TRIES))]):
             engine.strict = engine.strict or k > len(stops)

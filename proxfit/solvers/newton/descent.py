@@ -49,9 +49,8 @@ class Descent(NamedTuple):
     #: For each class: the carried score, the intercept's change of slope, its move, and its slope.
     sums: Floats
     work: Floats
-    #: The most sweeps for one model, and in an array, those taken so far.
+    #: The most sweeps for one model.
     sweeps: int
-    taken: Floats
 
     def price(self, grade: float) -> float:
         return 0.0
@@ -105,10 +104,9 @@ class Descent(NamedTuple):
             fill(self.moved[c], 0.0)
         for c in range(len(at)):
             sums[0, c], sums[1, c], sums[2, c], sums[3, c] = 0.0, 0.0, 0.0, slope[at[c]]
-        done, taken = _descend(self, penalty, alpha, u, slope, wanted, weights)
+        done = _descend(self, penalty, alpha, u, slope, wanted, weights)
         for c in range(len(at)):
             u[at[c]] += sums[2, c] - dot(self.inverse[c], sums[3])
-        self.taken[0] += taken
         return done
 
 
@@ -122,7 +120,7 @@ def new_descent(rows: Fused, entries: Entries, fit_intercept: bool, sweeps: int)
     return Descent(
         rows.X, rows.curvature, rows.coupling, starts[1:] - 1, fit_intercept, ways,
         np.empty((count, count)), np.empty(m), np.empty((count + (rows.coupling.size > 0), n)),
-        np.empty((4, count)), np.empty((4, m)), sweeps, np.zeros(1),
+        np.empty((4, count)), np.empty((4, m)), sweeps,
     )  # fmt: skip
 
 
@@ -220,7 +218,7 @@ def _descend(
     slope: Floats,
     wanted: float,
     weights: Floats,
-) -> tuple[bool, float]:
+) -> bool:
     view, curvature, coupling, ways = model.X, model.curvature, model.coupling, model.ways
     moved, sums, work, intercept_slope = model.moved, model.sums, model.work, model.sums[3]
     table, starts, members = blocks
@@ -256,10 +254,10 @@ def _descend(
         # A sweep meets the violation from before it, and leaves about the next in the series.
         left = violation * (min(violation / last, 1.0) if last else 1.0)
         if left <= wanted and everything:
-            return True, sweep + 1.0
+            return True
         # Zeros seldom wake, so most sweeps pass them by.
         everything = (
             left * (min(violation / last, 1.0) if last else 1.0) <= wanted or sweep % 4 == 3
         )
         last = violation
-    return False, float(model.sweeps)
+    return False

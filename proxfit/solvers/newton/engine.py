@@ -112,7 +112,7 @@ class Engine:
         """The alphas of the next run, and a working set for the gradient expected at its end."""
         blocks, x, pressure, setup = self.problem.blocks, self.last.x, self._pressure, self.setup
         assert blocks is not None
-        lean = "iterative" in self.space.crawled
+        lean, last = "iterative" in self.space.crawled, len(setup.index) if setup else 0
         blocks.pressure(alphas[0], x, self.last.gradient, pressure)
         if not self.solutions and alphas[1:].size and self.top_pressure(alphas[0]) > FAR:
             # A gradient from far off says little about the alphas after the first.
@@ -121,13 +121,13 @@ class Engine:
             most = 2 * np.count_nonzero(x) + working_set.SPARE
             if setup and len(setup.index) < most and not pressure[setup.outside].max() > 1:
                 return alphas, WorkingSet(setup.index, True)
-            chosen = working_set.choose(self.problem, pressure, working_set.NEAR, lean)
+            chosen = working_set.choose(self.problem, pressure, working_set.NEAR, lean, last)
         while len(alphas) > 1:
             ahead = np.empty(len(x))
             blocks.pressure(alphas[-1], x, self._expected(alphas[-1]), ahead)
             # Today's violators go first, or those expected later could keep them out for ever.
             np.multiply(pressure, 1 / EPS, out=ahead, where=pressure > 1)
-            chosen = working_set.choose(self.problem, ahead, working_set.NEAR_AHEAD, lean)
+            chosen = working_set.choose(self.problem, ahead, working_set.NEAR_AHEAD, lean, 0)
             crowded = not chosen.complete or self._crowded(chosen.members)
             if len(alphas) <= SHORTEST_RUN or not crowded:
                 break

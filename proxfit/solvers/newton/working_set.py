@@ -16,6 +16,8 @@ NEAR, NEAR_AHEAD = 0.85, 0.94
 SPARE = 200
 #: The values of this many full columns may always join, up to `MOST_FIRST` sparse ones.
 FEWEST, MOST_FIRST = 48, 1024
+#: If this share of a working set came into use, the next may be this many times as large.
+FILLED, SURGE = 0.8, 10
 
 
 class WorkingSet(NamedTuple):
@@ -26,11 +28,14 @@ class WorkingSet(NamedTuple):
     complete: bool
 
 
-def choose(problem: CentredProblem, pressure: Floats, near: float, lean: bool) -> WorkingSet:
+def choose(
+    problem: CentredProblem, pressure: Floats, near: float, lean: bool, last: int
+) -> WorkingSet:
     """The support and the candidates under the most `pressure`, which this changes.
 
     Taking too few costs passes over X, and taking too many makes each step dear. A `lean` set
-    is for a Gram matrix, so it takes no more of sparse columns than it would of full ones.
+    is for a Gram matrix, so it takes no more of sparse columns than it would of full ones. The
+    `last` set had so many members.
     """
     n, width = problem.summary.count, len(problem.scales)
     pressure[width - 1 :: width] = np.inf
@@ -40,6 +45,8 @@ def choose(problem: CentredProblem, pressure: Floats, near: float, lean: bool) -
     density = max(problem.summary.size, 1) / (n * problem.n_features)
     capacity = max(min(FEWEST / density, MOST_FIRST), held * min(1 / density, 4))
     capacity = held + int(max(capacity, n / 2 * density) if n < width else capacity)
+    if held > FILLED * last > 0 and 2 * held < n:  # the support is likely to be far larger
+        capacity = max(capacity, SURGE * held)
     if lean:
         capacity = min(capacity, held + max(FEWEST, held // 3))
     if len(index) <= capacity:
