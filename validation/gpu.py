@@ -171,47 +171,50 @@ def counts(columns: int, rows: int = 16_384) -> bool:
     from proxfit.backends.triton_kernel import WARP_VALUES
     from validation.gpu_counts import as_on_a_card, counting
 
-    table, large = [], 2**20
+    evaluations, solves, large = [], [], 2**20
 
-    def record(name: str, X: Any, work: Callable[[], Any], tile: int = large) -> Any:
+    def counted(n: int, p: int, work: Callable[..., Any], tile: int = large, **options: Any) -> Any:
+        """X's shape, the `Counts` of `work(problem)`, and its launches, bytes and transfers."""
+        X, classes = dense_data(n, p, "cpu"), options.pop("classes", 0)
+        y, alpha = logistic_task(X, max(p // 10, 1))
+        y, loss = (np.arange(n) % classes, "multinomial") if classes else (y, "logistic")
         with as_on_a_card(tile):
-            work()  # the kernel checks itself at first use
+            problem = pf.Problem(X, y, loss, ElasticNet(alpha, L1_RATIO), **options)
+            work(problem)  # the kernel checks itself at first use
             with counting() as found:
-                work()
+                work(problem)
         figures = np.array([found.launches, found.bytes / X.nbytes, found.transfers])
-        figures /= found.iterations or 1
-        table.append([name, "{:,} x {}".format(*X.shape), *(f"{each:.3g}" for each in figures)])
+        return f"{n:,} x {p}", found, figures
+
+    def evaluation(name: str, n: int, **options: Any) -> Any:
+        shape, _, figures = counted(n, columns, lambda on: on.at(on.start() + 0.01), **options)
+        evaluations.append([name, shape, *(f"{each:.3g}" for each in figures)])
         return figures
 
-    def made(n: int, p: int, loss: str, weight: Any = None) -> tuple[Any, pf.Problem]:
-        X = dense_data(n, p, "cpu")
-        y, alpha = logistic_task(X, max(p // 10, 1))
-        with as_on_a_card(large):
-            return X, pf.Problem(X, y, loss, ElasticNet(alpha, L1_RATIO), weight)
+    def solve(name: str, n: int, p: int) -> int:
+        shape, found, figures = counted(n, p, pf.solve)
+        count, most = len(found.iterations), max(found.iterations)
+        solves.append([name, shape, count, most, *(f"{each / count:.3g}" for each in figures)])
+        return most
 
-    def evaluation(name: str, n: int, loss: str, weight: Any = None, tile: int = large) -> Any:
-        X, problem = made(n, columns, loss, weight)
-        return record(name, X, lambda: problem.at(problem.start() + 0.01), tile)
-
-    def solve(name: str, n: int, p: int) -> Any:
-        X, problem = made(n, p, "logistic")
-        return record(f"A solve {name}, for each iteration", X, lambda: pf.solve(problem))
-
-    evaluations = [
-        evaluation("An evaluation, in a card's tiles", 128, "logistic", tile=WARP_VALUES),
-        evaluation("An evaluation", rows, "logistic"),
-        evaluation("An evaluation on a fold", rows, "logistic", np.arange(rows) % 4 > 0),
+    fused = [
+        evaluation("Logistic, in a card's tiles", 128, tile=WARP_VALUES),
+        evaluation("Logistic", rows),
+        evaluation("Logistic, on a fold", rows, sample_weight=np.arange(rows) % 4 > 0),
+        evaluation("3 classes, in a card's tiles", 384, tile=WARP_VALUES, classes=3),
+        evaluation("10 classes", rows, tile=large // 16, classes=10),
     ]
-    evaluation("An evaluation by library calls (multinomial)", rows, "multinomial")
-    tall = solve("of tall data", 2 * rows, columns // 4)
-    solve("on working sets", rows // 2, columns)
-    head = ["float32, logistic", "X", "launches", "bytes over X's", "transfers"]
-    print(TextTable(head, table, "lr").markdown())
-    launches, touched, _ = np.max(evaluations, axis=0)
+    evaluation("40 classes, by library calls", rows // 4, classes=40)
+    transfers = solve("Tall", 2 * rows, columns // 4), solve("Working sets", rows // 2, columns)
+    each = ["launches", "bytes over X's", "transfers"]
+    print(TextTable(["An evaluation", "X", *each], evaluations, "lr").markdown())
+    head = ["A logistic solve", "X", "iterations", "most transfers in one"]
+    print(TextTable([*head, *(f"mean {name}" for name in each)], solves, "lr").markdown())
+    launches, touched, _ = np.max(fused, axis=0)
     targets = [
         ("launches for an evaluation", launches, MOST_LAUNCHES),
         ("bytes for an evaluation, over X's", touched, MOST_BYTES),
-        ("transfers for a Newton iteration on tall data", tall[2], MOST_TRANSFERS),
+        ("transfers for a Newton iteration", max(transfers), MOST_TRANSFERS),
     ]
     for name, value, most in targets:
         print(f"  {name}: {value:.3g} (target {most}: {'met' if value <= most else 'MISSED'})")

@@ -5,7 +5,7 @@ The fused kernel runs in Triton's interpreter, which must be on before Triton is
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
 
@@ -18,6 +18,7 @@ from triton.runtime import interpreter
 
 from proxfit.backends import kinds, triton_kernel
 from proxfit.solvers.newton import method
+from proxfit.solvers.newton.engine import Engine
 
 #: Calls that would copy between the host and a card, or wait for it.
 DOWNLOADS = {"numpy", "item", "tolist", "nonzero", "__bool__", "__float__", "__int__"}
@@ -33,8 +34,9 @@ class Counts:
     launches: int = 0
     bytes: int = 0
     transfers: int = 0
-    #: Newton iterations, with those on the sample that a tall fit starts from.
-    iterations: int = 0
+    #: The transfers of each Newton iteration, for its Hessian and its search. Those on the sample
+    #: that a tall fit starts from are among them.
+    iterations: list[int] = field(default_factory=list)
 
 
 class _Operations(TorchDispatchMode):
@@ -87,11 +89,25 @@ def counting() -> Iterator[Counts]:
         with _disable_current_modes(), torch._C.DisableTorchFunction():  # the interpreter's copies
             return run(*args, **options)
 
+    # The transfers when the present iteration began, less any that it made in an earlier call.
+    began = spent = 0
+
+    def advancing(*args: Any, advance: Any = Engine.advance) -> Any:
+        nonlocal began, spent
+        began = counts.transfers - spent
+        solved = advance(*args)
+        spent = counts.transfers - began
+        return solved
+
     def searching(*args: Any, search: Any = method._search) -> Any:
-        counts.iterations += 1
-        return search(*args)
+        nonlocal began
+        found = search(*args)
+        counts.iterations.append(counts.transfers - began)
+        began = counts.transfers
+        return found
 
     with ExitStack() as stack:
+        stack.enter_context(patch.object(Engine, "advance", advancing))
         stack.enter_context(patch.object(method, "_search", searching))
         stack.enter_context(patch.object(builder, "create_masked_load", loading))
         stack.enter_context(patch.object(builder, "create_masked_store", storing))

@@ -18,13 +18,16 @@ BLOCK = 2**20
 class Swept(NamedTuple):
     """What one read of X gave. What was not asked for is None."""
 
-    #: `X w + b`, and `X^T` times the residuals.
+    #: `X w + b`, `X^T` times the residuals, and their sum.
     z: Array
     products: Array
+    intercept: Array
     #: As from `Design.moments`.
     first: Array
     second: Array
+    #: As in `tracing.Terms`.
     sums: Array
+    overlap: Array
 
 
 class Design(ABC):
@@ -89,10 +92,6 @@ class Design(ABC):
     @abstractmethod
     def take_rows(self, rows: Index) -> "Design":
         """A design of the chosen rows."""
-
-    @abstractmethod
-    def take_columns(self, index: Index) -> "Design":
-        """A design of the chosen columns, which are distinct and in order."""
 
     @abstractmethod
     def centred(self, centre: Floats, large_mean: Mask) -> Self:

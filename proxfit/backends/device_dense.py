@@ -15,7 +15,7 @@ from proxfit.arrays import Array, Floats, Index, Mask, to_host
 from proxfit.backends import sweeps
 from proxfit.backends.design import Design, Swept, slices
 from proxfit.backends.device import Device
-from proxfit.backends.tracing import trace
+from proxfit.backends.tracing import Terms, trace
 
 #: A part may have this many values, 256 MB once widened; or more, if there would be too many parts.
 PART, MOST_PARTS = 2**25, 16
@@ -74,16 +74,19 @@ class DeviceDense(Design):
     def sweep(
         self, formula: Any, setting: Any, x: Floats | None, vectors: Sequence[Array | None]
     ) -> Swept | None:
-        if not (self.size and sweeps.takes(self.X)):
+        each = (
+            x.shape[:-1] if x is not None else next(v for v in vectors if v is not None).shape[1:]
+        )
+        if not (self.size and sweeps.takes(self.X, each := tuple(each))):
             return None
-        bound, given = partial(formula, setting), tuple(v is not None for v in vectors)
-        known = self.device.traces.get((formula, given))
+        bound, ranks = partial(formula, setting), tuple(0 if v is None else v.ndim for v in vectors)
+        known = self.device.traces.get(key := (formula, each, ranks))
         if known is None or known[0] is not setting:
-            known = self.device.traces[formula, given] = setting, trace(bound, given)
-        return known[1] and sweeps.by_kernel(self, bound, known[1], x, vectors)
+            known = self.device.traces[key] = setting, trace(bound, each, ranks)
+        return known[1] and sweeps.by_kernel(self, bound, known[1], x, vectors, each)
 
     def matvec(self, w: Floats) -> Array:
-        if w.ndim == 1 and (swept := self.sweep(_given, None, np.append(w, 0.0), (None, None))):
+        if swept := self.sweep(_given, None, np.insert(w, w.shape[-1], 0.0, -1), (None, None)):
             return swept.z
         columns = self.asarray(w.T)
         if self._in_place:
@@ -93,7 +96,7 @@ class DeviceDense(Design):
         return self.device.xp.concat([first, *rest]) if rest else first
 
     def rmatvec(self, r: Array) -> Array:
-        if r.ndim == 1 and (swept := self.sweep(_given, None, None, (r, None))):
+        if swept := self.sweep(_given, None, None, (r, None)):
             return swept.products
         left = r if r.ndim == 1 else r.T
         if not self._in_place:
@@ -134,11 +137,6 @@ class DeviceDense(Design):
         X, index = (self.X[:n, :], None) if self.index is None else (self.X, self.index[:n])
         return DeviceDense(X, self.device, self.centre, index, self.near)
 
-    def take_columns(self, index: Index) -> "DeviceDense":
-        on, chosen = self.device, self.asarray(index)
-        centre = None if self.centre is None else on.take(self.centre, chosen, 0)
-        return DeviceDense(on.take(self.X, chosen, 1), on, centre, self.index, self.near)
-
     def centred(self, centre: Floats, large_mean: Mask) -> "DeviceDense":
         near = not large_mean.any()
         return DeviceDense(self.X, self.device, self.asarray(centre), self.index, near)
@@ -147,8 +145,8 @@ class DeviceDense(Design):
         return to_host(self._stored(slice(row, row + 1)))[0].astype(np.float64)
 
 
-def _given(_: None, z: Array, residual: Array, weight: Array) -> tuple[Array, Array, None]:
-    return residual, weight, None
+def _given(_: None, z: Array, residual: Array, weight: Array) -> Terms:
+    return Terms(residual, weight)
 
 
 def _sum(arrays: Iterator[Array]) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 from proxfit.arrays import EPS, TINY, Array, Floats, Index, clip, namespace, to_host
 from proxfit.backends import Block, draw
 from proxfit.backends.design import Swept, slices
+from proxfit.backends.tracing import Terms
 from proxfit.backends.views import Entries
 from proxfit.losses import Loss
 from proxfit.losses.compiled import compiled
@@ -61,6 +62,9 @@ class Sample(NamedTuple):
 def predict(block: Block, x: Floats) -> Array:
     """`X w + b`, without the offset."""
     intercept = float(x[-1]) if x.ndim == 1 else block.design.asarray(np.array(x[:, -1]))
+    if block.design.device and not (block.design.outputs or x[..., :-1].any()):  # spare a pass
+        zero = 0 * block.weight
+        return (zero if x.ndim == 1 else zero[:, None]) + intercept
     return block.design.matvec(x[..., :-1]) + intercept
 
 
@@ -151,7 +155,8 @@ def evaluate(block: Block, loss: Loss, x: Floats, *also: Any) -> tuple[Array, ..
         return G[:, :-1].reshape(x[..., :-1].shape), G[:, -1].reshape(x.shape[:-1]), *rest
     if (swept := _swept(block, loss, x)) is not None:
         block.memo[1] = x, swept.z
-        products, rest = swept.products, [swept.sums[0], swept.sums[1:], swept.sums[:0]]
+        overlap = swept.sums[:0] if swept.overlap is None else swept.overlap
+        products, rest = swept.products, [swept.intercept, swept.sums, overlap]
     else:
         residual, *rest = _row_sums(block, loss, scores(block, loss, x))
         products = block.design.rmatvec(residual)
@@ -185,7 +190,7 @@ def _compiled(
 
 def _swept(block: Block, loss: Loss, x: Floats) -> Swept | None:
     """An evaluation by the design's own fused kernel, if it has one that takes this loss."""
-    if x.ndim > 1 or not loss.rowwise or block.y.ndim > 1:
+    if not loss.rowwise or block.y.shape[1:] not in ((), x.shape[:-1]):
         return None
     vectors = block.y, block.weight, block.offset, block.least
     return block.design.sweep(_evaluation, loss, x, vectors)
@@ -193,10 +198,10 @@ def _swept(block: Block, loss: Loss, x: Floats) -> Swept | None:
 
 def _evaluation(
     loss: Loss, z: Array, y: Array, weight: Array, offset: Array, least: Array
-) -> tuple[Array, None, Array]:
+) -> Terms:
     z, rows = z if offset is None else z + offset, _Rows(y, weight, least)
-    residual, sums, _ = _terms(rows, loss, _scores(rows, loss, _NO_POINT, z))
-    return residual, None, namespace(z).stack([namespace(z).sum(residual), *sums])
+    residual, sums, overlap = _terms(rows, loss, _scores(rows, loss, _NO_POINT, z))
+    return Terms(residual, None, namespace(z).stack(list(sums)), overlap)
 
 
 def evaluate_constant(block: Block, loss: Loss, x: Floats) -> tuple[Array, ...]:
@@ -240,7 +245,7 @@ def _terms(block: Block | _Rows, loss: Loss, at: Scores) -> tuple[Array, Sums, A
 def gradient(block: Block, loss: Loss, x: Floats) -> tuple[Array, Array]:
     """The gradient alone."""
     if (swept := _swept(block, loss, x)) is not None:
-        return swept.products, swept.sums[0]
+        return swept.products, swept.intercept
     return predict_transposed(
         block, x, weighted(block.weight, loss.gradient(linear(block, x), block.y))
     )
@@ -258,18 +263,17 @@ def hessian_times(
     block: Block, loss: Loss, x: Floats, damping: float | None, direction: Floats
 ) -> tuple[Array, Array]:
     """The Hessian at `x` times `direction`."""
-    matrix = a, u = hessian_weights(block, loss, x, damping)
-    if a.ndim == 1 and u is None:
-        swept = block.design.sweep(_scaled, None, direction, (block.weight, a))
-        if swept is not None:
-            return swept.products, swept.sums[0]
+    matrix = hessian_weights(block, loss, x, damping)
+    if not loss.joint and (
+        swept := block.design.sweep(_scaled, None, direction, (block.weight, *matrix))
+    ):
+        return swept.products, swept.intercept
     moved = apply(matrix, predict(block, direction))
     return predict_transposed(block, x, weighted(block.weight, moved))
 
 
-def _scaled(_: None, z: Array, weight: Array, curvature: Array) -> tuple[Array, None, Array]:
-    moved = weight * curvature * z
-    return moved, None, namespace(z).stack([namespace(z).sum(moved)])
+def _scaled(_: None, z: Array, weight: Array, a: Array, u: Array | None) -> Terms:
+    return Terms(weighted(weight, apply((a, u), z)))
 
 
 def gram(

@@ -9,7 +9,11 @@ import pytest
 import proxfit as pf
 from proxfit.arrays import namespace, to_host
 from proxfit.backends import as_design, sweeps
+from proxfit.backends.catalogue import BACKENDS
 from proxfit.losses import LOSSES, Loss, as_loss
+from proxfit.losses.one_vs_rest import OneHotSquared, OneHotSquaredHinge
+from proxfit.problem import reductions
+from proxfit.problem.point import Sums
 from tests.backends.helpers import make
 
 torch = pytest.importorskip("torch")
@@ -20,6 +24,8 @@ from proxfit.backends import triton_kernel  # noqa: E402
 
 DEVICE = "cpu" if INTERPRETED else "cuda"
 ONE_SCORE = [n for n in LOSSES if as_loss(n).rowwise and not as_loss(n).multiclass]
+#: The sums of a launch that evaluates a loss.
+EVALUATION = len(Sums._fields)
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +43,7 @@ def on(X):
     return torch.tensor(X, device=DEVICE)
 
 
-def assert_products(X, launches, rows=None):
+def assert_products(X, launches, rows=None, classes=3):
     rng, exact = np.random.default_rng(0), X.double().cpu().numpy()
     centre = rng.standard_normal(X.shape[1])
     design, exact = as_design(X).centred(centre, centre > 0), exact - centre
@@ -50,12 +56,27 @@ def assert_products(X, launches, rows=None):
             to_host(actual), expected, atol=1e-13 * abs(expected).max(), rtol=0
         )
     assert len(launches) == 4  # two checks, and the two passes
+    W, R = (
+        rng.standard_normal((classes, exact.shape[1])),
+        rng.standard_normal((len(exact), classes)),
+    )
+    for actual, expected in (design.matvec(W), exact @ W.T), (design.rmatvec(on(R)), R.T @ exact):
+        np.testing.assert_allclose(
+            to_host(actual), expected, atol=1e-13 * abs(expected).max(), rtol=0
+        )
+    assert len(launches) == (8 if sweeps.takes(X, (classes,)) else 4)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 17), (129, 16), (523, 5), (9, 513), (3, 4096)])
 def test_ragged_shapes(shape, launches, monkeypatch):
     monkeypatch.setattr(triton_kernel, "MOST_PROGRAMS", 3)
     assert_products(on(np.random.default_rng(1).standard_normal(shape)), launches)
+
+
+@pytest.mark.parametrize(("p", "classes"), [(3, 2), (130, 32), (512, 9), (600, 2)])
+def test_numbers_of_scores(p, classes, launches):
+    assert_products(on(np.random.default_rng(1).standard_normal((35, p))), launches, None, classes)
+    assert (len(launches) == 8) == (p != 600)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +96,14 @@ def test_strides(view, launches):
     assert_products(view(on(make(n=200)[0])), launches)
 
 
+def test_offsets_beyond_32_bits(launches):
+    memory = torch.empty(2**31 + 8, dtype=torch.int8, device=DEVICE)  # its pages are never touched
+    X = memory.as_strided((3, 4), (2**30, 1)).copy_(torch.arange(12).view(3, 4))
+    for view in X, X.T:
+        launches.clear()
+        assert_products(view, launches)
+
+
 def test_rows_that_are_left_out_are_never_read(launches):
     X = make(n=300)[0]
     X[::3] = np.nan
@@ -89,7 +118,7 @@ def pair(loss, penalty=None):
 
 
 def assert_same_evaluation(problem, twin, scale=0.3):
-    x = scale * np.cos(np.arange(7))
+    x = scale * np.cos(np.arange(problem.start().size)).reshape(problem.start().shape)
     ours, theirs = problem.at(x), twin.at(x)
     np.testing.assert_allclose(ours.gradient, theirs.gradient, rtol=1e-10)
     np.testing.assert_allclose(ours.sums, theirs.sums, rtol=1e-10)
@@ -100,7 +129,24 @@ def test_every_loss_of_one_score_is_fused(loss, launches):
     problem, twin = pair(loss)
     assert_same_evaluation(problem, twin)
     assert_same_evaluation(problem, twin, 5.0)
-    assert launches[-3:] == [7, 7, 7]
+    assert launches[-3:] == [EVALUATION] * 3
+
+
+@pytest.mark.parametrize("loss", ["multinomial", "squared", OneHotSquared(), OneHotSquaredHinge()])
+def test_every_loss_of_several_scores_is_fused(loss, launches):
+    X, y, weight, offset = make("multinomial")
+    X, y = (X + [1e4, 0, 0, 0, 0, 0]).astype(np.float32), X[:, 1:4] ** 2 if loss == "squared" else y
+    library = BACKENDS["array-api-strict"].matrix(X)
+    problem, twin = (pf.Problem(A, y, loss, None, weight, offset) for A in (on(X), library))
+    for scale in (0.3, 50.0):
+        assert_same_evaluation(problem, twin, scale)
+    assert launches[-3:] == [EVALUATION] * 3
+    x, move = np.sin(np.arange(42.0)).reshape(2, 3, 7)
+    if loss == "multinomial":
+        np.testing.assert_allclose(problem.at(x).overlap, twin.at(x).overlap, rtol=1e-10)
+    ours, theirs = (each.sum(reductions.hessian_times, x, 0.1, move) for each in (problem, twin))
+    np.testing.assert_allclose(problem.join(*ours), twin.join(*theirs), rtol=1e-9)
+    assert launches[-1] == 0
 
 
 class LogCosh(Loss):
@@ -119,7 +165,7 @@ class Untraced(LogCosh):
 @pytest.mark.parametrize("loss", [LogCosh(), Untraced()], ids=str)
 def test_a_users_loss_is_fused_if_it_can_be(loss, launches):
     assert_same_evaluation(*pair(loss))
-    assert (7 in launches) == (type(loss) is LogCosh)
+    assert (EVALUATION in launches) == (type(loss) is LogCosh)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -136,7 +182,17 @@ def test_an_overflow_shows():
 def test_a_fit_is_certified(solver, launches):
     problem, twin = pair("logistic", pf.ElasticNet(0.05, 0.5, factor=[1, 0, 1, 1, 1, 1]))
     result = pf.solve(pickle.loads(pickle.dumps(problem)), solver)
-    assert result.status == "certified" and 7 in launches
+    assert result.status == "certified" and EVALUATION in launches
+    assert result.objective == pytest.approx(twin.objective(result.coef, result.intercept), 1e-11)
+    assert result.objective - pf.solve(twin, tol=1e-12).objective <= result.gap
+
+
+def test_a_fit_of_several_classes_is_certified(launches):
+    X, y, weight, offset = make("multinomial")
+    penalty = pf.ElasticNet(0.05)
+    problem, twin = (pf.Problem(A, y, "multinomial", penalty, weight, offset) for A in (on(X), X))
+    result = pf.solve(problem)
+    assert result.status == "certified" and EVALUATION in launches
     assert result.objective == pytest.approx(twin.objective(result.coef, result.intercept), 1e-11)
     assert result.objective - pf.solve(twin, tol=1e-12).objective <= result.gap
 
@@ -150,7 +206,7 @@ def test_a_kernel_that_fails_its_check_gives_no_wrong_answer(fault, monkeypatch)
             raise RuntimeError("no C compiler")
         z, sums = launch(*arguments)  # the errors are those of a step in float32
         if fault == "sums":
-            return z, sums.float().double()
+            return z, [part.float().double() for part in sums]
         return z if z is None else z.float().double(), sums
 
     monkeypatch.setattr(triton_kernel, "launch", faulty)
@@ -163,7 +219,7 @@ if INTERPRETED:
     def test_the_counts_are_on_target(capsys):
         from validation import gpu
 
-        assert gpu.counts(128, 8192), capsys.readouterr().out
+        assert gpu.counts(512, 4096), capsys.readouterr().out
 
     def test_the_counts_miss_without_the_kernel(monkeypatch, capsys):
         from validation import gpu
@@ -171,3 +227,20 @@ if INTERPRETED:
         monkeypatch.setattr(sweeps, "WIDEST", 0)
         assert not gpu.counts(32, 512)
         assert capsys.readouterr().out.count("MISSED") >= 2
+
+    def test_the_counts_see_a_needless_transfer(monkeypatch):
+        from validation.gpu_counts import counting
+
+        problem, _ = pair("logistic", pf.ElasticNet(0.05))
+        gram = reductions.gram
+
+        def waiting(block, *arguments):
+            return float(block.weight.sum()) and gram(block, *arguments)
+
+        pf.solve(problem)
+        with counting() as plain:
+            pf.solve(problem)
+        monkeypatch.setattr(reductions, "gram", waiting)
+        with counting() as slow:
+            pf.solve(problem)
+        assert slow.iterations[0] == plain.iterations[0] + 1
