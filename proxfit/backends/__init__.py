@@ -4,6 +4,7 @@ from typing import Any
 
 from proxfit.backends.design import Design
 from proxfit.backends.device import callers_stream, check_devices
+from proxfit.backends.device_sparse import DeviceSparse
 from proxfit.backends.kinds import as_design, is_foreign, is_lazy, shared
 from proxfit.backends.portable import (
     classes_of,
@@ -27,6 +28,7 @@ __all__ = [
     "classes_of",
     "draw",
     "encode_labels",
+    "for_refits",
     "host_matrix",
     "is_foreign",
     "is_lazy",
@@ -53,3 +55,10 @@ def load(X: Any, y: Any, sample_weight: Any, offset: Any, *, split: bool = True)
     from proxfit.backends.remote import Remote
 
     return Remote.of(X, y, sample_weight, offset)
+
+
+def for_refits(X: Any, rows: Rows) -> Any:
+    """X as further problems can take it with no new copy, given the `rows` loaded from it."""
+    if isinstance(rows, Local) and isinstance(design := rows.whole.design, DeviceSparse):
+        return DeviceSparse(design.X) if design.X.shape[0] == rows.length else as_design(X)
+    return shared(X)

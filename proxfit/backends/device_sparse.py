@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from proxfit.arrays import Array, Floats, Index, Mask, clip, library, namespace, to_host
-from proxfit.backends.design import BLOCK, Design, slices
+from proxfit.backends.design import Design, slices
 from proxfit.backends.device import Device
+from proxfit.backends.device_dense import PART
+
+#: Under this share of the rows, a batch or a sample is copied, so that its products cost less.
+FEW_ROWS = 1 / 8
+#: A value above this may have no finite square.
+HUGE = 1e150
 
 
 def entries(X: Any) -> tuple[Array, Array, Array]:
@@ -105,13 +111,25 @@ class Csr:
         """The transpose, stored too: the libraries' transposed products are far slower."""
         return Csr.of(self.indices, self.rows(), self.data, self.shape[::-1], self.on)
 
+    def pick(self, index: Index, chosen: Array) -> tuple[Array, Array, Array]:
+        """The `entries` of the rows `index`, numbered anew. `chosen` is the same, on the device."""
+        xp, stops = self.on.xp, self.pointers[1:][chosen]
+        ends = xp.cumulative_sum(xp.astype(stops - self.pointers[chosen], xp.int64))
+        position = _count(int((self.indptr[index + 1] - self.indptr[index]).sum()), self.data)
+        row = xp.searchsorted(ends, position, side="right")
+        position += (stops - ends)[row]
+        return row, self.indices[position], self.data[position]
+
     def take(self, index: Index) -> "Csr":
-        """The chosen rows."""
+        """A copy of the chosen rows."""
         indptr = np.append(0, np.cumsum(self.indptr[index + 1] - self.indptr[index]))
-        position = _count(int(indptr[-1]), self.data)
-        row = self.on.xp.searchsorted(self.on.upload(indptr[1:]), position, side="right")
-        position += self.on.upload(self.indptr[index] - indptr[:-1])[row]
-        return Csr(self.data[position], self.indices[position], indptr, self.shape[1], self.on)
+        _, column, data = self.pick(index, self.on.upload(index))
+        return Csr(data, column, indptr, self.shape[1], self.on)
+
+    @cached_property
+    def tame(self) -> bool:
+        """Whether a weight of zero cancels any of the entries, and any of their squares."""
+        return bool(self.on.xp.all(self.on.xp.abs(self.data) < HUGE))
 
     @cached_property
     def squared(self) -> "Csr":
@@ -130,15 +148,39 @@ class Csr:
         return self._own @ dense
 
 
+class Filled(NamedTuple):
+    """Columns of a large mean, centred entry by entry. They are nearly full, so it costs little."""
+
+    index: Array
+    values: Array
+    #: For every column, 0 if it is one of these and else 1.
+    others: Array
+
+
 class DeviceSparse(Design):
-    """A `Csr` less `centre`, which is subtracted after each product."""
+    """Some distinct rows of a `Csr`, less `centre`, which is subtracted after each product.
+
+    Products take all the rows, and give those that are left out a weight of zero.
+    """
 
     device: Device
 
-    def __init__(self, X: Csr, centre: Floats | None = None) -> None:
-        self.X, self.device, self.shape, self.size = X, X.on, X.shape, int(X.indptr[-1])
-        self.centre = np.zeros(X.shape[1]) if centre is None else centre
-        self._centre, self._uncentred = self.asarray(self.centre), X
+    def __init__(
+        self,
+        X: Csr,
+        kept: Index | None = None,
+        centre: Floats | None = None,
+        large_mean: Mask | None = None,
+    ) -> None:
+        self.X, self.device, self.kept, self.large_mean = X, X.on, kept, large_mean
+        sizes, p = np.diff(X.indptr)[slice(None) if kept is None else kept], X.shape[1]
+        self.shape, self.size = (len(sizes), p), int(sizes.sum())
+        self.centre = np.zeros(p) if centre is None else centre
+        self._centre, self._filled = self.asarray(self.centre), None
+        self._kept = None if kept is None else self.asarray(kept)
+        if large_mean is not None and len(index := np.flatnonzero(large_mean)):
+            values = self.device.xp.concat([part for _, part in self.columns(index)])
+            self._filled = Filled(self.asarray(index), values, self.asarray(1.0 - large_mean))
 
     @classmethod
     def of(cls, X: Any) -> "DeviceSparse":
@@ -148,58 +190,57 @@ class DeviceSparse(Design):
         _check_indices(row, column, shape)
         return cls(Csr.of(row, column, data, shape, device))
 
+    def _on_all_rows(self, values: Array, rest: float = 0) -> Array:
+        if self._kept is None:
+            return values
+        shape = (self.X.shape[0], *values.shape[1:])
+        whole = self.device.xp.full(shape, rest, dtype=values.dtype, device=values.device)
+        whole[self._kept] = values
+        return whole
+
     def matvec(self, w: Floats) -> Array:
-        columns = self.asarray(w.T)
-        return self.X @ columns - self._centre @ columns
+        columns, filled, dense = self.asarray(w.T), self._filled, 0.0
+        if filled is not None:
+            dense = filled.values @ columns[filled.index]
+            columns = columns * (filled.others if w.ndim == 1 else filled.others[:, None])
+        z = self.X @ columns
+        return (z if self._kept is None else z[self._kept]) + (dense - self._centre @ columns)
 
     def rmatvec(self, r: Array) -> Array:
-        total = self.device.xp.sum(r, axis=0)
-        if r.ndim == 1:
-            return self.X.T @ r - total * self._centre
-        return (self.X.T @ r).T - total[:, None] * self._centre
+        total, raw = self.device.xp.sum(r, axis=0), self.X.T @ self._on_all_rows(r)
+        left, raw, total = (r, raw, total) if r.ndim == 1 else (r.T, raw.T, total[:, None])
+        products = raw - total * self._centre
+        if self._filled is not None:
+            products[..., self._filled.index] = left @ self._filled.values
+        return products
 
     def moments(self, d: Array) -> tuple[Array, Array]:
-        xp, T = self.device.xp, self.X.T
-        raw = T @ d
-        first = raw - xp.sum(d) * self._centre
-        return first, clip(T.squared @ d - self._centre * (raw + first), 0.0, None)
+        first, total = self.rmatvec(d), self.device.xp.sum(d)
+        raw = self.X.T.squared @ self._on_all_rows(d)
+        second = clip(raw - self._centre * (2 * first + total * self._centre), 0.0, None)
+        if self._filled is not None:
+            second[self._filled.index] = d @ self._filled.values**2
+        return first, second
 
     def columns(self, index: Index) -> Iterator[tuple[slice, Array]]:
-        xp, ones = self.device.xp, index == self.shape[1]
-        base = self.asarray(np.append(-self.centre, 1.0)[index])
-        chosen = self.X.T.take(index[~ones]).T
-        row, column = chosen.rows(), self.asarray(np.flatnonzero(~ones))[chosen.indices]
-        for rows in slices(self.shape[0], max(BLOCK // len(index), 256)):
-            held = slice(int(chosen.indptr[rows.start]), int(chosen.indptr[rows.stop]))
-            out = xp.tile(base, (rows.stop - rows.start, 1))
-            out[row[held] - rows.start, column[held]] += chosen.data[held]
-            yield rows, out
+        (n, p), xp, chosen = self.shape, self.device.xp, self.device.columns(index)
+        column, row, data = self.X.T.pick(index % p, chosen % p)
+        if self._kept is not None:
+            row = self._on_all_rows(_count(n, data), -1)[row]
+        is_one, centre = chosen == p, self._centre[chosen % p]
+        for rows in slices(n, PART // len(index)) or [slice(0, 0)]:
+            # The entries of other rows go to a spare one: picking them out would wait for a count.
+            length = rows.stop - rows.start
+            inside = (row >= rows.start) & (row < rows.stop)
+            out = xp.zeros((length + 1, len(index)), dtype=data.dtype, device=data.device)
+            out[xp.where(inside, row - rows.start, length), column] = data
+            yield rows, xp.where(is_one, 1.0, out[:length] - centre)
 
     def take_rows(self, rows: Index) -> "DeviceSparse":
-        return DeviceSparse(self.X.take(rows), self.centre)
-
-    def take_columns(self, index: Index) -> "DeviceSparse":
-        transpose = self.X.T.take(index)
-        X = Csr.of(
-            transpose.indices,
-            transpose.rows(),
-            transpose.data,
-            (self.shape[0], len(index)),
-            self.device,
-        )
-        X.T = transpose
-        return DeviceSparse(X, self.centre[index])
+        X, rows = self.X, rows if self.kept is None else self.kept[rows]
+        if len(rows) >= FEW_ROWS * X.shape[0] and (rows[1:] > rows[:-1]).all() and X.tame:
+            return DeviceSparse(X, rows, self.centre, self.large_mean)
+        return DeviceSparse(X.take(rows), None, self.centre, self.large_mean)
 
     def centred(self, centre: Floats, large_mean: Mask) -> "DeviceSparse":
-        X, xp, count = self._uncentred, self.device.xp, int(large_mean.sum())
-        if count:  # such columns are nearly full already, so filling them costs little
-            cell = _count(self.shape[0] * count, X.data)
-            column = self.asarray(np.flatnonzero(large_mean))[cell % count]
-            more = (cell // count, column, self.asarray(-centre)[column])
-            row, column, data = map(
-                xp.concat, zip((X.rows(), X.indices, X.data), more, strict=True)
-            )
-            X = Csr.of(row, column, data, self.shape, self.device)
-        design = DeviceSparse(X, centre * ~large_mean)
-        design._uncentred = self._uncentred
-        return design
+        return DeviceSparse(self.X, self.kept, centre, large_mean)

@@ -27,6 +27,17 @@ FOLDS = 5
 TIED = 1e-12
 #: Folds of an X with more values than this do not run side by side unless `n_jobs` says so.
 LARGE = 2**22
+#: Splitters that never look at y, so that it can stay on a cluster.
+BLIND = (
+    model_selection.GroupKFold,
+    model_selection.GroupShuffleSplit,
+    model_selection.KFold,
+    model_selection.LeaveOneGroupOut,
+    model_selection.PredefinedSplit,
+    model_selection.RepeatedKFold,
+    model_selection.ShuffleSplit,
+    model_selection.TimeSeriesSplit,
+)
 
 
 class FoldScores(NamedTuple):
@@ -131,9 +142,7 @@ class ScoreTable:
 class CrossValidation:
     """An estimator's `cv`, `n_jobs`, `random_state` and `verbose`, applied to its rows."""
 
-    def __init__(
-        self, model: Any, X: Any, y: Any, groups: Any, weight: Floats, values: int
-    ) -> None:
+    def __init__(self, model: Any, X: Any, y: Any, groups: Any, weight: Any, values: int) -> None:
         """`values` is the number of values that X stores."""
         self.n_jobs, self.verbose = model.n_jobs, model.verbose
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs)):
@@ -191,15 +200,15 @@ def _seed(random_state: Any) -> int:
 
 
 def _split(
-    cv: Any, X: Any, y: Any, groups: Any, weight: Floats, classes: bool, seed: int
+    cv: Any, X: Any, y: Any, groups: Any, weight: Any, classes: bool, seed: int
 ) -> list[tuple[Index, Index]]:
     """Each fold's training and test rows.
 
     A number of folds shuffles the rows that have any weight, and keeps any `groups` together.
     """
     rows, cv = np.arange(len(weight)), FOLDS if cv is None else cv
-    # A y on a cluster stays there, unless the splitter may look at it.
-    y = rows if isinstance(cv, Integral) and not classes else to_host(y)
+    looks = hasattr(cv, "split") and type(cv) not in BLIND
+    y = to_host(y) if looks or (classes and isinstance(cv, Integral)) else rows
     if groups is not None:
         groups = to_host(groups)
         if len(groups) != len(y):
@@ -207,7 +216,7 @@ def _split(
     if isinstance(cv, Integral):
         if int(cv) < 2:
             raise ValueError(f"cv must be a splitter or at least 2 folds, got {cv}")
-        rows = np.flatnonzero(weight)
+        rows = np.flatnonzero(to_host(weight))
         X, y = rows[:, None], y[rows]
         if groups is None:
             kind = model_selection.StratifiedKFold if classes else model_selection.KFold

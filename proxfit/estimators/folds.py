@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,27 +28,32 @@ Stack = tuple[Floats, Floats]
 Scorer = Callable[[Floats, Floats], Floats]
 
 
+class Test(NamedTuple):
+    """A fold's held-out rows, their total weight, and what scores fits on them."""
+
+    rows: Index
+    weight: float
+    score: Scorer
+
+
 @dataclass(frozen=True)
 class Folds:
-    """The whole problem with its row vectors, from which folds are cut.
-
-    They are on the host, but for a cluster's offsets and numeric targets, which stay there.
-    """
+    """The whole problem with its row vectors on the host, from which folds are cut."""
 
     problem: Problem
     #: X as the user gave it, for a scorer of theirs, and in a form whose rows are cheap to pick.
     given: Any
     X: Array
     y: Array
-    weight: Floats
+    weight: Array
     #: The weights without any class weights.
-    sample_weight: Floats | None
+    sample_weight: Array | None
     offset: Array | None
 
     @classmethod
     def of(cls, problem: Problem, given: Any, sample_weight: Any) -> "Folds":
         """The folds of `problem`, which has checked all its vectors."""
-        X = backends.shared(problem.X)
+        X = backends.for_refits(problem.X, problem.rows)
         X = sp.csr_array(X) if sp.issparse(X) else X
         given = None if backends.is_foreign(problem.X) else X if sp.issparse(given) else given
         weight = checks.weights(problem.sample_weight, n := problem.n_samples)
@@ -58,17 +64,22 @@ class Folds:
             return checks.per_row("a vector", vector, n, ndim=(1, 2), counted=counted)
 
         # Every row has a valid code for its class, and a splitter may stratify by it.
-        y, offset, lazy = problem.y, problem.offset, backends.is_lazy(X)
-        if problem.loss.classifies or not (lazy and backends.is_lazy(y)):
-            y = host(y, None if problem.loss.classifies else weight > 0)
-        if not (lazy and backends.is_lazy(offset)):
-            offset = host(offset, weight > 0)
+        y = host(problem.y, None if problem.loss.classifies else weight > 0)
+        offset = host(problem.offset, weight > 0)
         return cls(problem, given, X, y, weight, host(sample_weight), offset)
 
     @property
     def labels(self) -> Floats:
         """What a splitter gets as y."""
         return self.y
+
+    def to_split(self) -> tuple[Array, Array]:
+        """The labels and the weights of the rows that folds are to be drawn from."""
+        return self.labels, self.weight
+
+    def _drawn(self, weight: Array, rows: Index) -> Array:
+        """Weights that pick `rows` on any backend, and count a row that is drawn twice."""
+        return weight * np.bincount(rows, minlength=len(weight))
 
     def score(
         self,
@@ -78,56 +89,62 @@ class Folds:
         test: Index,
     ) -> FoldScores | None:
         """The score on `test` of each of the `fits` on `train`; None if it can tell nothing."""
-        # Weights pick the training rows on any backend, and count a row that is drawn twice.
-        weight = self.weight * np.bincount(train, minlength=len(self.weight))
         whole, y, offset, loss = self.problem, self.y, self.offset, self.problem.loss
-        test, seen = test[self.weight[test] > 0], None
+        weight, seen = self._drawn(self.weight, train), None
         if loss.classifies:
-            codes = y.astype(np.intp)
-            present = np.bincount(codes, weight) > 0
+            totals = partial(_class_totals, len(whole.summary.mean))
+            present = backends.sum_rows(totals, y, weight) > 0
             if present.sum() < 2:
                 return None
             if not present.all():  # every alpha is equally wrong about a class it never saw
-                test, y, seen = test[present[codes[test]]], inputs.renumber(codes, present), present
+                y, seen = inputs.renumber(y, present), present
                 offset = None if offset is None else offset[:, present]
         # Targets that all lie on the edge of their domain, as counts of 0 do, have no best fit.
-        if not (len(test) and _any_above(loss.domain.low, y, weight)):
+        elif not backends.sum_rows(partial(_count_above, loss.domain.low), y, weight):
+            return None
+        # The deviance is the fit's own loss, and alone has class weights.
+        own = self.weight if scoring.name == "deviance" else self.sample_weight
+        shares = backends.map_rows(partial(_shares, seen), self.y, self.weight, own)
+        summed = not whole.rows.on_host and in_place.is_a_mean(scoring.name, loss)
+        held, scores = (self._in_place if summed else self._on_host)(scoring, test, shares), []
+        if held is None:
             return None
         flags = whole.fit_intercept, whole.standardize
         problem = Problem(self.X, y, loss, whole.given_penalty, weight, offset, *flags)
-
-        sample_weight = None if self.sample_weight is None else self.sample_weight[test]
-        summed = backends.is_foreign(self.X) and in_place.is_a_mean(scoring.name, loss)
-        targets = np.zeros(len(test)) if summed else _taken(self.y, test)
-        held = HeldOut(self.given, test, targets, self.weight[test], sample_weight)
-        shares, scores = scoring.weights(held), []
-        score = self._in_place(scoring, test, shares) if summed else self._on_host(scoring, held)
         for coefs, intercepts in fits(problem):
             if seen is not None:
                 coefs, intercepts = _widen(coefs, seen, 0.0), _widen(intercepts, seen, UNSEEN)
-            scores.append(score(coefs, intercepts))
-        return FoldScores(np.concatenate(scores), test, float(shares.sum()))
+            scores.append(held.score(coefs, intercepts))
+        return FoldScores(np.concatenate(scores), held.rows, held.weight)
 
-    def _in_place(self, scoring: Scoring, test: Index, shares: Floats) -> Scorer:
+    def _in_place(self, scoring: Scoring, test: Index, shares: Array) -> Test | None:
         """Scores the rows `test` on their device or their workers."""
-        weight = np.bincount(test, shares / shares.sum(), len(self.weight))
-        rows = backends.load(self.X, self.y, weight, self.offset)
-        return lambda *stack: rows.sum(in_place.totals, scoring.loss, scoring.name, *stack)[0]
+        weight = self._drawn(shares, test)
+        if not (total := float(backends.sum_rows(np.sum, weight))):
+            return None
+        rows = backends.load(self.X, self.y, weight / total, self.offset)
+        summed = partial(rows.sum, in_place.totals, scoring.loss, scoring.name)
+        test = test if backends.is_lazy(shares) else test[shares[test] > 0]
+        return Test(test, total, lambda *stack: summed(*stack)[0])
 
-    def _on_host(self, scoring: Scoring, held: HeldOut) -> Scorer:
+    def _on_host(self, scoring: Scoring, test: Index, shares: Floats) -> Test | None:
         """Scores them from their linear scores, which come to the host a batch at a time."""
-        rows = len(self.weight) if backends.is_foreign(self.X) else len(held.rows)
+        if not len(test := test[shares[test] > 0]):
+            return None
+        sample_weight = None if self.sample_weight is None else self.sample_weight[test]
+        held = HeldOut(self.given, test, self.y[test], shares[test], sample_weight)
+        rows = len(test) if self.problem.rows.on_host else len(self.weight)
         most = BATCH // (rows * (self.problem.summary.classes or 1))
 
         def score(coefs: Floats, intercepts: Floats) -> Floats:
             stacks = ((coefs[part], intercepts[part]) for part in slices(len(coefs), most))
-            return np.concatenate([scoring(held, self._linear(held.rows, *s), *s) for s in stacks])
+            return np.concatenate([scoring(held, self._linear(test, *s), *s) for s in stacks])
 
-        return score
+        return Test(test, float(held.weight.sum()), score)
 
     def _linear(self, test: Index, coefs: Floats, intercepts: Floats) -> Floats:
         """The linear scores of the rows `test`, from one product: (n, A) or (n, A, K)."""
-        if backends.is_foreign(self.X):  # its rows stay where they are
+        if not self.problem.rows.on_host:  # its rows stay where they are
             weight = None if self.weight.all() else self.weight
             z = to_host(predictions.path_scores(self.X, coefs, intercepts, None, weight))[test]
         else:
@@ -135,17 +152,21 @@ class Folds:
             used = np.flatnonzero(flat.any(axis=0))
             z = (self.X[test][:, used] @ flat.T[used]).reshape(len(test), *intercepts.shape)
             z += intercepts
-        return z if self.offset is None else z + _taken(self.offset, test)[:, None]
+        return z if self.offset is None else z + self.offset[test][:, None]
 
 
-def _taken(vector: Array, rows: Index) -> Floats:
-    return np.asarray(to_host(vector)[rows], np.float64)
+def _class_totals(count: int, y: Floats, weight: Floats) -> Floats:
+    return np.bincount(y.astype(np.intp), weight, count).astype(np.float64)
 
 
-def _any_above(low: float, y: Array, weight: Floats) -> bool:
-    if low == -np.inf:
-        return bool(weight.any())
-    return bool(backends.sum_rows(lambda y, s: np.count_nonzero(y[s > 0] > low), y, weight))
+def _count_above(low: float, y: Floats, weight: Floats) -> int:
+    return int(np.count_nonzero(y[weight > 0] > low))
+
+
+def _shares(seen: Mask | None, y: Floats, weight: Floats, own: Floats | None) -> Floats:
+    """How much each row counts in a score: not at all if it has no weight, or an unseen class."""
+    counted = weight > 0 if seen is None else (weight > 0) & seen[y.astype(np.intp)]
+    return np.where(counted, 1.0 if own is None else own.astype(np.float64), 0.0)
 
 
 def _widen(values: Floats, seen: Mask, fill: float) -> Floats:

@@ -22,7 +22,7 @@ class HeldOut:
     source: Any
     rows: Index
     y: Floats
-    #: With and without the class weights.
+    #: What each row counts for in the score, and the weight that the user gave it.
     weight: Floats
     sample_weight: Floats | None
 
@@ -54,16 +54,10 @@ class Scoring:
         if weighted and self.scorer is not None and not _takes_weights(self.scorer):
             raise ValueError("scoring must take sample_weight=, as the rows have weights")
 
-    def weights(self, held: HeldOut) -> Floats:
-        """How much each row counts. The deviance is the fit's own loss, and has class weights."""
-        if self.name == "deviance":
-            return held.weight
-        return np.ones(len(held.y)) if held.sample_weight is None else held.sample_weight
-
     def __call__(self, held: HeldOut, z: Floats, coefs: Floats, intercepts: Floats) -> Floats:
         """The score of each candidate, given its linear scores along the second axis of `z`."""
         if self.metric:
-            return self.metric(self.loss, z, held.y, self.weights(held))
+            return self.metric(self.loss, z, held.y, held.weight)
         fits = zip(np.moveaxis(z, 1, 0), coefs, intercepts, strict=True)
         return np.array([self._one(held, *fit) for fit in fits], dtype=np.float64)
 

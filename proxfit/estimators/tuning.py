@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from proxfit import inputs, paths
 from proxfit._utils import checks
 from proxfit.arrays import Floats, like, to_host
-from proxfit.estimators import out_of_fold
+from proxfit.estimators import in_place, out_of_fold
 from proxfit.estimators.base import LinearModel
 from proxfit.estimators.cross_validation import CrossValidation, ScoreTable
 from proxfit.estimators.folds import BATCH, Folds, Stack
@@ -55,10 +56,15 @@ class PathTuner:
     """Fits paths on the folds of one problem, and scores them."""
 
     def __init__(
-        self, model: "TunedModel", folds: Folds, validation: CrossValidation, shares: Floats
+        self,
+        model: "TunedModel",
+        folds: Folds,
+        validation: CrossValidation,
+        scoring: Scoring,
+        shares: Floats,
     ) -> None:
         self.folds, self.validation, self.shares, self.tol = folds, validation, shares, model.tol
-        self.scoring = Scoring(model, weighted=folds.sample_weight is not None)
+        self.scoring = scoring
         self._solving = model.solver, model.tol, model.max_iter, validation.seed
         #: Why any fits stopped early.
         self.messages: list[str] = []
@@ -140,6 +146,7 @@ class TunedModel(LinearModel):
     alpha_min_ratio: float | None
     rule: str
     relax: Any
+    cv: Any
     #: Whether the user's grid ends at its best alpha. Release 0.1.0 did not record that.
     _grid_ends_at_best = False
     _folds = Folds
@@ -189,11 +196,17 @@ class TunedModel(LinearModel):
         pick(self.solver, whole)
         grid.require_room(whole)
         X = X.values if isinstance(X, inputs.Table) else X
-        folds = self._folds.of(whole, X, sample_weight)
-        validation = CrossValidation(
-            self, X, folds.labels, groups, folds.weight, whole.summary.size
-        )
-        tuner = PathTuner(self, folds, validation, shares)
+        scoring = Scoring(self, weighted=sample_weight is not None)
+        if whole.rows.remote and in_place.is_a_mean(scoring.name, loss) and not keep:
+            from proxfit.estimators.remote_folds import RemoteFolds
+
+            shuffled = groups is None and isinstance(self.cv, Integral | None)
+            folds: Folds = RemoteFolds.on_workers(whole, sample_weight, shuffled)
+        else:
+            folds = self._folds.of(whole, X, sample_weight)
+        labels, weight = folds.to_split()
+        validation = CrossValidation(self, X, labels, groups, weight, whole.summary.size)
+        tuner = PathTuner(self, folds, validation, scoring, shares)
 
         problems = [whole.with_penalty(penalty) for penalty in penalties]
         curves = tuner.curves(problems, grid)

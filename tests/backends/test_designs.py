@@ -50,23 +50,26 @@ def test_operations(backend, n, p, density, dtype, seed):
     rng = np.random.default_rng(seed)
     X = (4 * rng.standard_normal((n, p)) * (rng.random((n, p)) < density)).astype(dtype)
     centre, rows = rng.standard_normal(p), rng.integers(0, n, n)
-    chosen = np.unique(rng.integers(0, p, p))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(device_dense, "PART", 1)
         patch.setattr(device_dense, "MOST_PARTS", 4)
         design, X = as_design(backend.matrix(X)), X.astype(np.float64)
         check(design, X, rng)
         design = design.centred(-centre, rng.random(p) < 0.5).centred(centre, rng.random(p) < 0.5)
-        check(design.take_rows(rows).take_columns(chosen), (X - centre)[rows][:, chosen], rng)
+        kept = np.unique(rows)
+        for outer, inner in (rows, kept), (kept, np.arange(0, len(kept), 2)):
+            check(design.take_rows(outer).take_rows(inner), (X - centre)[outer][inner], rng)
         for run, part in design.split():
             close(part.matvec(centre), (X - centre)[run] @ centre)
 
 
 @device_backends
 def test_columns_of_a_tall_matrix_come_in_several_parts(backend, monkeypatch):
-    monkeypatch.setattr(device_sparse, "BLOCK", 1)
-    X = make(n=700)[0]
-    check(as_design(backend.matrix(X)), X, np.random.default_rng(0))
+    monkeypatch.setattr(device_sparse, "PART", 2000)
+    X, kept = make(n=700)[0], np.flatnonzero(np.arange(700) % 3)
+    design, rng = as_design(backend.matrix(X)), np.random.default_rng(0)
+    check(design, X, rng)
+    check(design.take_rows(kept), X[kept], rng)
 
 
 @device_backends
@@ -108,6 +111,22 @@ def test_a_solve_builds_the_librarys_matrices_once(backend, monkeypatch):
     result = pf.solve(pf.Problem(backend.matrix(X), y, "logistic", pf.ElasticNet(0.01)))
     assert result.converged and result.n_iter > 3
     assert len(built) == 3  # X, its transpose, and the squares of that
+
+
+@backends(lambda name: name.endswith("csr") and name != "dask-csr")
+@pytest.mark.parametrize("scoring", ["deviance", "roc_auc"])
+def test_folds_and_rows_of_no_weight_share_one_sparse_matrix(backend, scoring, monkeypatch):
+    X, y, weight, _ = make()
+    X[:, 0] += 1e6
+    made, init = [], device_sparse.Csr.__init__
+    monkeypatch.setattr(device_sparse.Csr, "__init__", lambda *a: made.append(1) or init(*a))
+    ours, theirs = (
+        pf.ElasticNetClassifierCV([0.1, 0.01], cv=3, scoring=scoring, tol=1e-12).fit(A, y, weight)
+        for A in (backend.matrix(X), X)
+    )
+    assert len(made) == 3  # X, its transpose, and the squares of that
+    scores = (model.cv_results_["mean_test_score"] for model in (ours, theirs))
+    np.testing.assert_allclose(*scores, atol=1e-6)
 
 
 @backends(lambda name: name == "cupy-csr")

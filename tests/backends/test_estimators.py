@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import DataConversionWarning
+from sklearn.model_selection import KFold, StratifiedKFold
 
 import proxfit as pf
 from proxfit.arrays import library, to_host
@@ -167,10 +168,18 @@ def test_the_threads_of_folds_take_the_callers_stream(backend):
     assert all(thread != threading.get_ident() and used == stream for thread, used in seen) and seen
 
 
-def test_dask_cross_validation_brings_no_targets_or_scores_back(monkeypatch):
+@pytest.mark.parametrize(
+    ("loss", "options"),
+    [
+        ("poisson", {"cv": 2}),
+        ("logistic", {"cv": KFold(2), "class_weight": "balanced"}),
+        ("multinomial", {"cv": 3, "class_weight": {0: 2}, "scoring": "accuracy"}),
+    ],
+)
+def test_dask_cross_validation_brings_no_rows_back(loss, options, monkeypatch):
     # Sending a fold's weights out would count as a result of this scheduler.
     monkeypatch.setattr(da.Array, "persist", lambda self: self)
-    X, y, _, offset = make("poisson", n=20_000)
+    X, y, weight, offset = make(loss, n=20_000, p=3)
     returned = []
 
     def scheduler(graph, keys, **options):
@@ -178,11 +187,27 @@ def test_dask_cross_validation_brings_no_targets_or_scores_back(monkeypatch):
         returned.append(len(pickle.dumps(result)))
         return result
 
-    ours, theirs = (
-        pf.ElasticNetRegressorCV(alphas=[0.1, 0.01], loss="poisson", cv=2) for _ in "ab"
-    )
+    kind = pf.ElasticNetRegressorCV if loss == "poisson" else pf.ElasticNetClassifierCV
+    ours, theirs = (kind([0.1, 0.01], loss=loss, tol=1e-12, **options) for _ in "ab")
     with dask.config.set(scheduler=scheduler):
-        ours.fit(da.from_array(X, (7000, 6)), da.from_array(y, 7000), None, da.from_array(offset))
-    expected = theirs.fit(X, y, None, offset).cv_results_["mean_test_score"]
-    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], expected, rtol=1e-4)
+        vectors = da.from_array(y, 7000), da.from_array(weight, 9000), da.from_array(offset)
+        ours.fit(da.from_array(X, ((7000, 0, 13_000), 3)), *vectors)
+    # Each fold's own score shows that it has the same rows.
+    for name, expected in theirs.fit(X, y, weight, offset).cv_results_.items():
+        np.testing.assert_allclose(ours.cv_results_[name], expected, rtol=1e-6)
     assert max(returned) < len(y) / 4
+
+
+@backends(lambda name: name in ("dask", "torch-csr"))
+@pytest.mark.parametrize(
+    "options", [{"cv": KFold(3)}, {"cv": StratifiedKFold(2)}, {"cv": 2, "keep_predictions": True}]
+)
+def test_folds_that_lack_a_class_or_need_the_rows(backend, options):
+    X, y, weight, offset = (
+        array[np.argsort(make("multinomial")[1])] for array in make("multinomial")
+    )
+    ours, theirs = (pf.ElasticNetClassifierCV([0.05], tol=1e-12, **options) for _ in "ab")
+    with dask.config.set(scheduler="synchronous"):
+        ours.fit(backend.matrix(X), *map(backend.vector, (y, weight, offset)))
+    for name, expected in theirs.fit(X, y, weight, offset).cv_results_.items():
+        np.testing.assert_allclose(ours.cv_results_[name], expected, atol=1e-5)
