@@ -124,9 +124,6 @@ class DenseStorage(_Storage):
 
     def __init__(self, design: Dense) -> None:
         n, p = design.shape
-        if design.size <= SMALL and not design.view().view.near:
-            # Once centred, X can go to BLAS.
-            design = Dense(design.X[design.start : design.stop] - design.centre)
         self.design, self.whole_cost = design, DENSE_VALUE * design.size
         large = int(COPIED_SHARE * design.size * design.X.itemsize / 8) // n
         self._most = p if design.size <= SMALL else max(large, 1)
@@ -140,13 +137,15 @@ class DenseStorage(_Storage):
         value = BLAS_VALUE if classes > 2 else DENSE_VALUE
         if width <= self._most:
             products = n * min(DENSE_VALUE * m, value * classes * (width + 1))
-            return Costs(products, n * m * (DENSE_PAIR * m + 1))
+            together = products < n * DENSE_VALUE * m and classes > 2
+            return Costs(products, n * m * (DENSE_PAIR * m + 1), together=together)
         gathered = n * (m * (DENSE_PAIR * m + 2) + p)
-        return Costs(value * n * p * classes, gathered)
+        return Costs(value * n * p * classes, gathered, together=classes > 2)
 
     def transposed(self, R: Floats, out: Floats) -> None:
         if self.design.size > SMALL:
             return super().transposed(R, out)
+        self._ready_for_blas()
         np.matmul(R, self.design.X[self.design.start : self.design.stop], out[:, :-1])
         dense_kernels.take_centre(R, self.design.centre, out)
 
@@ -154,6 +153,8 @@ class DenseStorage(_Storage):
         columns, p = self._columns(entries), self.design.shape[1]
         everything = use == "products" and len(columns) == p >= NARROW
         if everything or len(columns) > self._most:
+            if len(entries.starts) > 3:
+                self._ready_for_blas()
             return self._in_place(entries)
         new = columns[self._slots[columns] < 0]
         if self._count + len(new) > len(self._copies):
@@ -165,6 +166,11 @@ class DenseStorage(_Storage):
         self._slots[p] = self._count
         entries = entries._replace(slots=self._slots[entries.slots])
         return _dense_columns(self._copies[: self._count], entries)
+
+    def _ready_for_blas(self) -> None:
+        """Replace a small X by a centred copy, if BLAS would lose digits on it."""
+        if (design := self.design).size <= SMALL and not design.view().view.near:
+            self.design = Dense(design.X[design.start : design.stop] - design.centre)
 
     def _make_room(self, columns: Index) -> None:
         """Keep the copies of `columns` alone, with room for the rest of them and as many again."""

@@ -86,6 +86,8 @@ class Costs(NamedTuple):
     gram: float
     #: How many products an iterative method is likely to need for one solution along a path.
     iterations: float = 80.0
+    #: Whether a product takes all classes in one call of BLAS, far faster than one by one.
+    together: bool = False
 
 
 class Storage(ABC):

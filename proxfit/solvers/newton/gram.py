@@ -95,8 +95,8 @@ class Gram(NamedTuple):
         if not (fits and kept == support == state[SIZE]):
             # Sweeps may cost as much as the factorisation that they could save.
             for done in range(4 + len(x) // 16):
-                violation, changes = sweep(H, table, alpha, u, slope, weights)
-                if violation <= wanted and self.thrifty:
+                changes = sweep(H, table, alpha, u, slope)
+                if self.thrifty and penalty.violation(alpha, u, slope, weights) <= wanted:
                     state[RIDGE] = -1.0
                     return True
                 if changes <= 2 and done * 16 * len(x) >= support * support - 4096:
@@ -119,19 +119,16 @@ def new_gram(m: int, share: float, cost: float, quadratic: bool, thrifty: bool) 
 
 
 @internal
-def sweep(
-    H: Floats, table: Floats, alpha: float, u: Floats, slope: Floats, weights: Floats
-) -> tuple[float, int]:
-    """Minimise along each lone entry. Returns the squared violation met, and the signs changed."""
-    violation, changes = 0.0, 0
+def sweep(H: Floats, table: Floats, alpha: float, u: Floats, slope: Floats) -> int:
+    """Minimise along each lone entry. Returns how many changed their sign."""
+    changes = 0
     for e in range(len(u)):
         new = best(table, e, alpha, H[e, e] * u[e] - slope[e], H[e, e], u[e])
         if new != u[e] and table[NORM, e] == 0:
-            violation += weights[e] * ((new - u[e]) * (H[e, e] + alpha * table[L2, e])) ** 2
             changes += not new * u[e] > 0
             axpy(new - u[e], H[e], slope)
             u[e] = new
-    return violation, changes
+    return changes
 
 
 @record
@@ -169,7 +166,7 @@ class BlockGram(NamedTuple):
                 for f in members[starts[g] : starts[g + 1]]:
                     metric[e] += abs(H[e, f]) * np.sqrt(H[e, e] / H[f, f]) if H[f, f] > 0 else 0.0
         for _ in range(self.sweeps):
-            sweep(H, table, alpha, u, slope, weights)
+            sweep(H, table, alpha, u, slope)
             for g in range(len(starts) - 1):
                 for e in members[starts[g] : starts[g + 1]]:
                     rhs[e] = metric[e] * u[e] - slope[e]

@@ -16,6 +16,7 @@ from proxfit.solvers.newton import preconditioners, woodbury
 from proxfit.solvers.newton.descent import Descent
 from proxfit.solvers.newton.faces import CHANGE, MOVE, RHS, Face
 from proxfit.solvers.newton.gram import BlockGram
+from proxfit.solvers.newton.levelling import level, whole_columns
 from proxfit.solvers.newton.preconditioners import NO_CENTRING, Centring, Preconditioner
 
 #: The most entries that get a matrix.
@@ -157,6 +158,7 @@ class Products(Hessian):
         self.product_cost = costs(index).products + CALL
         self.classes, columns = np.divmod(index, len(problem.scales))
         self.scales = problem.scales[columns]
+        self.across = whole_columns(problem, index)
         #: The products that the last solve with a cheap preconditioner took.
         self.usual: float = USUAL_PRODUCTS
         self.woodbury: woodbury.Woodbury | None = None
@@ -195,14 +197,17 @@ class Products(Hessian):
         if self.smooth:
             return False
         if self.descent is None:
-            return super().descend(penalty, alpha, u, slope, wanted, weights)
-        start, change = u.copy(), np.empty(len(u))
-        done = self.descent.minimise(penalty, alpha, u, u, slope, wanted, weights)
-        # Descent judges by its moves, and a group can move little while still far from settled.
-        if done and not len(penalty.members):
-            return True
-        self.times(u - start, change)
-        slope += change
+            super().descend(penalty, alpha, u, slope, wanted, weights)
+        else:
+            start, change = u.copy(), np.empty(len(u))
+            done = self.descent.minimise(penalty, alpha, u, u, slope, wanted, weights)
+            # Descent judges by its moves, and a group can move little while far from settled.
+            if done and not len(penalty.members):
+                return True
+            self.times(u - start, change)
+            slope += change
+        if isinstance(penalty, Blocks):
+            level(penalty.table, self.across, u)
         return bool(penalty.violation(alpha, u, slope, weights) <= wanted)
 
     def step(self, penalty: Any, face: Face, wanted: float, weights: Floats) -> int:

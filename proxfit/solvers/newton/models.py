@@ -49,7 +49,7 @@ def build(
         and sub.rows is not None
         and not space.problem.loss.joint
         and hasattr(sub.rows.X, "span")
-        and (wide or not plan.smooth)
+        and (wide or plan.descends)
     ):
         compiles = compiles and plan.model not in space.crawled
         sweeps = SWEEPS_BETWEEN if not compiles else 1 if wide else SWEEPS

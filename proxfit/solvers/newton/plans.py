@@ -21,6 +21,8 @@ STEPS_FOR_FIT, STEPS_FOR_PATH = 8, 3
 ALWAYS_GRAM = 100
 #: The products that a solution takes once descent has proved slow.
 CRAWLING = 2000
+#: Products that take all classes together beat descent once they take this many nanoseconds.
+BLAS_PRODUCTS = 10 * CALL
 #: How much longer the models without a matrix take under a joint loss.
 JOINT_SLOWER = 30
 
@@ -33,6 +35,8 @@ class Plan(NamedTuple):
     #: Whether the penalty is at most a ridge, and whether it is blocks with no groups.
     smooth: bool
     lone: bool
+    #: Whether a model without a matrix finds its face by coordinate descent, or by products alone.
+    descends: bool
     #: The share of the rows in a Hessian, and the steps that one of all rows costs.
     share: float
     price: float
@@ -69,7 +73,8 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
     products = CRAWLING if "iterative" in space.crawled else costs.iterations
     products *= 1 if path or smooth else 2
     iterative = products * (costs.products + CALL * smooth) + steps * evaluation
-    if not smooth:  # descent measures each entry against every class's intercept
+    descends = not (smooth or (costs.together and costs.products > BLAS_PRODUCTS))
+    if descends:  # descent measures each entry against every class's intercept
         iterative += steps * (space.classes - 1) * (costs.products / 2 + 3 * m * space.classes)
     if problem.loss.joint and not smooth:  # there is no descent to find the support without one
         wide, iterative = JOINT_SLOWER * wide, JOINT_SLOWER * iterative
@@ -85,4 +90,5 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
     price = 0.0 if problem.rows.remote else costs.gram / (step + STEP)
     from_hessian = exact and model == "gram" and m == space.size and n > 4 * m
     from_hessian = from_hessian and local and space.may_round
-    return Plan(model, smooth, lone, share, price, evaluation, bool(from_hessian))
+    descends = descends or (model == "wide" and not smooth)
+    return Plan(model, smooth, lone, descends, share, price, evaluation, bool(from_hessian))

@@ -177,7 +177,7 @@ class ByKernels(Setup):
     def _subproblem(self, costs: Costs, start: Iterate) -> Shared:
         space, plan, storage = self.space, self.plan, self.space.storage
         assert storage is not None
-        use = "gram" if plan.model == "gram" else "products" if plan.smooth else "descent"
+        use = "gram" if plan.model == "gram" else "descent" if plan.descends else "products"
         held = storage.hold(space.entries(self.index), use)
         assert held.entries is not None
         starts, flat = held.entries
