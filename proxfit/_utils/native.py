@@ -100,6 +100,17 @@ def _address(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def _number(_: Any, value: Any, like: Any) -> Any:
+    """Where a copy of a number is, in the type of an array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        number = context.cast(builder, args[0], types.float64, like.dtype)
+        return builder.bitcast(cgutils.alloca_once_value(builder, number), cgutils.voidptr_t)
+
+    return types.voidptr(types.float64, like), emit
+
+
+@intrinsic
 def _integer_at(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(builder.bitcast(args[0], ir.IntType(32).as_pointer()))
@@ -115,7 +126,8 @@ def _routine(library: str, name: str, arguments: int) -> Any:
 
 
 _dsyrk, _ssyrk = _routine("blas", "dsyrk", 10), _routine("blas", "ssyrk", 10)
-_dgemm, _dpotrf = _routine("blas", "dgemm", 13), _routine("lapack", "dpotrf", 5)
+_dgemm, _sgemm = _routine("blas", "dgemm", 13), _routine("blas", "sgemm", 13)
+_dpotrf = _routine("lapack", "dpotrf", 5)
 # Fortran sees the transpose, so its lower triangle is the upper one here.
 _LOWER, _AS_IS, _TRANSPOSED = (np.uint8(ord(letter)) for letter in "LNT")
 
@@ -132,38 +144,15 @@ def add_gram(
     how, order = _address(_TRANSPOSED if of_rows else _AS_IS), _address(np.int32(size))
     length, stride = _address(np.int32(count)), _address(np.int32(A.shape[1]))
     corner, out_stride = _address(out[first, first:]), _address(np.int32(out.shape[1]))
+    matrix, (scale, one) = (_address(A), stride), (_number(factor, A), _number(1.0, A))
     if A.itemsize == 4:
-        scale, one = _address(np.float32(factor)), _address(np.float32(1))
-        _ssyrk(
-            _address(_LOWER),
-            how,
-            order,
-            length,
-            scale,
-            _address(A),
-            stride,
-            one,
-            corner,
-            out_stride,
-        )
+        _ssyrk(_address(_LOWER), how, order, length, scale, *matrix, one, corner, out_stride)
     else:
-        scale, one = _address(factor), _address(1.0)
-        _dsyrk(
-            _address(_LOWER),
-            how,
-            order,
-            length,
-            scale,
-            _address(A),
-            stride,
-            one,
-            corner,
-            out_stride,
-        )
+        _dsyrk(_address(_LOWER), how, order, length, scale, *matrix, one, corner, out_stride)
 
 
 class Corner(NamedTuple):
-    """A float64 matrix from one of its entries on, for BLAS; perhaps to be read transposed."""
+    """A matrix from one of its entries on, for BLAS; perhaps to be read transposed."""
 
     rest: Any
     stride: int
@@ -178,9 +167,9 @@ def corner(A: Any, row: int, column: int, transposed: bool) -> Corner:
 
 @separate
 def add_product(A: Corner, B: Corner, out: Corner, rows: int, inner: int, columns: int) -> None:
-    """`out += A @ B`, on these many rows, terms and columns."""
-    one = _address(1.0)
-    _dgemm(
+    """`out += A @ B`, on these many rows, terms and columns. All have the same type."""
+    one = _number(1.0, out.rest)
+    arguments = (
         _address(_TRANSPOSED if B.transposed else _AS_IS),
         _address(_TRANSPOSED if A.transposed else _AS_IS),
         _address(np.int32(columns)), _address(np.int32(rows)), _address(np.int32(inner)), one,
@@ -188,6 +177,10 @@ def add_product(A: Corner, B: Corner, out: Corner, rows: int, inner: int, column
         _address(A.rest), _address(np.int32(A.stride)), one,
         _address(out.rest), _address(np.int32(out.stride)),
     )  # fmt: skip
+    if out.rest.itemsize == 4:
+        _sgemm(*arguments)
+    else:
+        _dgemm(*arguments)
 
 
 @internal

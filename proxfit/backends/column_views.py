@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import kernel
-from proxfit._utils.native import add_product, corner, fill, total
+from proxfit._utils.native import fill, total
 from proxfit._utils.records import record
 from proxfit.arrays import Floats, Index
+from proxfit.backends import class_kernels
 from proxfit.backends.dense_kernels import dense_gram
 from proxfit.backends.sparse_kernels import SparseMatrix
 from proxfit.backends.views import Entries, GramMemory, Sample
@@ -19,7 +20,7 @@ class DenseColumns(NamedTuple):
 
     A: Floats
     entries: Entries
-    #: Whether several classes use so many of the columns that BLAS should take all.
+    #: Whether several classes use so many of the columns that all should take all, two by two.
     together: bool
 
     @kernel
@@ -28,10 +29,8 @@ class DenseColumns(NamedTuple):
         for c in range(len(W)):
             fill(out[c, start:stop], 0.0)
         if together:
-            left, right = corner(W, 0, 0, False), corner(A, 0, start, False)
-            add_product(left, right, corner(out, 0, start, False), len(W), len(A), stop - start)
-            return
-        for c in range(len(W)):
+            class_kernels.multiply(A, W, start, stop, out)
+        for c in range(len(W) - len(W) % 2 if together else 0, len(W)):
             z, last = out[c, start:stop], starts[c + 1] - 2
             j0 = j1 = j2 = j3 = slots[starts[c]]
             w0 = w1 = w2 = w3 = 0.0
@@ -50,10 +49,8 @@ class DenseColumns(NamedTuple):
     def add_transposed(self, R: Floats, start: int, stop: int, G: Floats, scratch: Floats) -> None:
         A, (starts, slots), together = self
         if together:
-            left, right = corner(R, 0, start, False), corner(A, 0, start, True)
-            add_product(left, right, corner(G, 0, 0, False), len(R), stop - start, len(A))
-            return
-        for c in range(len(R)):
+            class_kernels.add_transposed(A, R, start, stop, G)
+        for c in range(len(R) - len(R) % 2 if together else 0, len(R)):
             r, g, last = R[c, start:stop], G[c], starts[c + 1] - 2
             for e in range(starts[c], last + 1, 4):
                 j0, j1 = slots[e], slots[min(e + 1, last)]
@@ -84,7 +81,10 @@ class DenseColumns(NamedTuple):
                     target[t] = column[np.uint64(rows[t])] * weight * factors[t]
 
     def gram(self, entries: Entries, sample: Sample, H: Floats, memory: GramMemory) -> None:
-        dense_gram(self, entries, sample, H, memory)
+        if class_kernels.pairs_pay(self.A, sample, memory):
+            class_kernels.gram(self.A, entries, sample, H, memory)
+        else:
+            dense_gram(self, entries, sample, H, memory)
 
     def span(self, slot: int) -> tuple[Any, Any, float]:
         """The first and last `k` of the column's items, and the centre that they still need."""

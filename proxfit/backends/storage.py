@@ -138,7 +138,8 @@ class DenseStorage(_Storage):
         if width <= self._most:
             products = n * min(DENSE_VALUE * m, value * classes * (width + 1))
             together = products < n * DENSE_VALUE * m and classes > 2
-            return Costs(products, n * m * (DENSE_PAIR * m + 1), together=together)
+            pair = DENSE_PAIR * (min(0.3 + 4 / classes, 1.0) if together else 1.0)  # by symmetry
+            return Costs(products, n * m * (pair * m + 1), together=together)
         gathered = n * (m * (DENSE_PAIR * m + 2) + p)
         return Costs(value * n * p * classes, gathered, together=classes > 2)
 

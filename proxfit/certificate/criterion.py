@@ -40,7 +40,7 @@ class Criterion:
         self._objective, self._gap = 0.0, math.inf
         self._allowed: tuple[Point | None, float] = None, 0.0
         # The iterations at which a plain and a costly proof are next due.
-        self._next_proof, self._next_costly, self._spent = 1, 8, 0.0
+        self._next_proof, self._next_costly, self._spent = 1, 8 if problem.rows.on_host else 16, 0.0
 
     def review(self, point: Point, objective: float, n: int, passes: float, settled: bool) -> bool:
         """Make the proofs that are due at iteration `n`, and say whether the point will do.

@@ -22,6 +22,8 @@ from proxfit.problem.point import SHRINK, Sums
 
 #: The numbers in each group of a tile: few enough for the first cache, or enough to hide Python.
 COMPILED_TILE, INTERPRETED_TILE = 992, 2**14
+#: The fewest rows in a tile, as memory serves short runs of many classes slowly.
+SHORTEST_TILE = 144
 #: The running sums of `evaluate`: `Sums`, the height's lost digits, and each class's curvature.
 LOST, CLASSES = len(Sums._fields), len(Sums._fields) + 1
 HEIGHT, SHRINK_RATE = map(Sums._fields.index, ("height", "shrink_rate"))
@@ -164,6 +166,9 @@ def _reduce(
         # It bounds the step where the loss itself is straight.
         floor = 1e3 * EPS * abs(least[i]) if len(least) else 0.0
         secant[i] = damping / (abs(height[i]) + floor + TINY)
+    root = tile[tiles.TARGET]  # the formulas are done with it
+    for i in range(n if coupled else 0):
+        root[i] = math.sqrt(s[i])
     for c in range(len(residuals)):
         z, gradient = tile[row_of(tiles.SCORES, c)], tile[row_of(tiles.GRADIENT, c)]
         curvature, room = tile[row_of(tiles.CURVATURE, c)], tile[row_of(tiles.ROOM, c)]
@@ -181,7 +186,7 @@ def _reduce(
             pearson[i] += gradient[i] * gradient[i] / (min(room[i], smoothness) + TINY)
         coupling = couplings[c, low : low + n]
         for i in range(len(coupling)):
-            coupling[i] = math.sqrt(s[i]) * room[i]
+            coupling[i] = root[i] * room[i]
         G[c, G.shape[1] - 1] += slope
         for k, term in enumerate(Sums(0.0, square, rooms, room_square, score_square, 0.0)):
             totals[k] += term
@@ -239,7 +244,7 @@ class Formulas:
         self.n, self.coupled = n, loss.defines("coupling")
         self.loss = compiled or Interpreted(loss, block.y)
         size = (COMPILED_TILE if compiled else INTERPRETED_TILE) // classes
-        self._width = min(max(size - size % 16, 144), n) if loss.rowwise else n
+        self._width = min(max(size - size % 16, SHORTEST_TILE), n) if loss.rowwise else n
         offset = np.empty((classes, 0)) if block.offset is None else block.offset.T
         if several := compiled is not None and block.y.ndim == 2:  # their offsets are in y already
             offset = -block.y.T

@@ -58,7 +58,7 @@ class Workspace:
             joint = self.problem.loss.joint
             return joint_costs(costs, self.formulas.n, len(index)) if joint else costs
         summary = self.problem.summary
-        products = 0.3 * summary.size * self.classes + 1e7 * self.problem.rows.remote
+        products = 0.3 * summary.size * self.classes + 1e7 * (not self.problem.rows.on_host)
         return Costs(products, 0.03 * summary.count * len(index) ** 2)
 
     def takes_all(self) -> bool:
