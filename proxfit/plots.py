@@ -125,7 +125,7 @@ def survival(
     offset: Any = None,
     labels: Any = None,
 ) -> "Axes":
-    """Draw a Cox model's survival curve for each row of X.
+    """Draw a Cox model's survival curve for each row of X, up to its stratum's last event.
 
     Parameters
     ----------
@@ -161,8 +161,13 @@ def survival(
     """
     if not hasattr(model, "predict_survival"):
         raise TypeError(f"model must be a Cox estimator, got {type(model).__name__}")
-    times = np.unique(model.baseline_hazard()["time"])
+    baseline = model.baseline_hazard()
+    times = np.unique(baseline["time"])
     curves = model.predict_survival(X, times, strata, offset)
+    if strata is not None:  # a flat tail would show survival that nobody has observed
+        own = inputs.paired(X=X, strata=strata)[1] if np.ndim(strata) else strata
+        ends = baseline.groupby("stratum")["time"].max().reindex(np.ravel(checks.entries(own)))
+        curves = np.where(times > ends.to_numpy()[:, None], np.nan, curves)
     if labels is None:
         labels = X.index if hasattr(X, "loc") else [f"row {i}" for i in range(len(curves))]
     if len(labels) != len(curves):
