@@ -22,7 +22,7 @@ import proxfit as pf
 from proxfit.penalties import SCAD, ElasticNet
 from proxfit.reference import Stalled
 from proxfit.solvers import SOLVERS
-from validation import naive, naive_families
+from validation import naive
 from validation.draws import Draw, draw, twist_of
 
 TOL = 1e-6
@@ -105,9 +105,9 @@ def false_claims(drawn: Draw, multiple: float, claims: dict[str, Claim]) -> list
     if drawn.copies:
         claims = claims | {"on the difference": on_the_difference(drawn, multiple)}
     scores = {
-        name: naive_families.score(drawn.case, *claim[:2], multiple)
+        name: naive.score(drawn.case, *claim[:2], multiple)
         if drawn.family
-        else naive.score(drawn.case, *claim[:2], multiple, drawn.wild)
+        else naive.score_wild(drawn.case, *claim[:2], multiple, drawn.wild)
         for name, claim in claims.items()
     }
     best = min((s.value + s.error for s in scores.values() if np.isfinite(s.error)), default=np.inf)

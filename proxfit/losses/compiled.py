@@ -98,6 +98,13 @@ def compiled(loss: Loss) -> Compiled | None:
     return Compiled(address, np.array([*settings, 0.0]))
 
 
+def form_for(loss: Loss, y: Any) -> Any:
+    """What fills tiles for a loss that `compiled` has nothing for."""
+    own = isinstance(loss, JointLoss) and loss.compile_for(y)
+    replaced = own and written_for(loss, "compile_for", "expand", "expand_on_host")
+    return own if own and not replaced else Interpreted(loss, y)
+
+
 def results(form: Any, z: Floats, y: Floats) -> list[Floats]:
     """What either form gives for these rows: the value, gradient, curvature and room."""
     if y.ndim == 2:

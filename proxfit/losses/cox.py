@@ -12,6 +12,7 @@ from proxfit._utils import checks
 from proxfit.arrays import Array, Floats, to_host
 from proxfit.losses.base import Domain
 from proxfit.losses.joint import Expansion, JointLoss
+from proxfit.losses.partial_likelihood import PartialLikelihood
 from proxfit.losses.risk_sets import Outcomes, RiskSets
 
 
@@ -92,6 +93,9 @@ class Cox(JointLoss):
 
     def expand_on_host(self, z: Floats, y: RiskSets) -> Expansion:
         return y.expand(z)
+
+    def compile_for(self, y: RiskSets) -> PartialLikelihood:
+        return y.likelihood()
 
     def least(self, y: RiskSets) -> Floats:
         return y.least

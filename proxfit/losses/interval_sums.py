@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.elementary import exp_of
-from proxfit._utils.jit import exact_kernel, kernel
+from proxfit._utils.jit import exact_kernel, internal
+from proxfit._utils.native import copy, fill
+from proxfit._utils.records import record
 from proxfit.arrays import Floats, Index
 
 #: An interval that begins late is cut at multiples of this many times. It exceeds the logarithm of
 #: any number of times, which keeps the edges in proportion to them.
 BLOCK = 32
-#: The columns that go through the network together: enough for vector instructions.
-LANES = 16
 #: The largest score at a vertex that no row reaches.
 _UNREACHED = -1e300
 
@@ -81,6 +81,7 @@ class Builder:
         return Network(tails.astype(np.uint32), heads.astype(np.uint32), scales, self.size)
 
 
+@record
 class Network(NamedTuple):
     """Edges in an order in which they can be added."""
 
@@ -89,74 +90,41 @@ class Network(NamedTuple):
     scales: Floats
     size: int
 
-    def sums(self, z: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each vertex's largest score and its sum over `e` to that power, and each edge's gain."""
-        (top, sums), gains = np.empty((2, self.size)), np.empty(len(self.tails))
-        top[: len(z)], top[len(z) :], sums[: len(z)], sums[len(z) :] = z, _UNREACHED, weight, 0.0
-        _forward(self.tails, self.heads, self.scales, top, gains, sums)
-        return top, sums, gains
+    def sums(self, z: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """What `add_up` writes for the vertices. Kernels cannot call this."""
+        top, sums = np.empty((2, self.size))
+        self.add_up(np.array(z, np.float64), weight, top, sums, np.empty(len(self.tails)))
+        return top, sums
 
-    def transposed(self, gains: Floats, values: Floats) -> None:
-        """Send the vertices' `values` back along the edges, in place."""
-        _backward(self.tails, self.heads, gains, values)
-
-    def both_ways(self, gains: Floats, weight: Floats, factors: Floats, moves: Floats) -> Floats:
-        """Sum `weight * moves`, multiply each vertex by its factor, and send that back."""
-        moves = np.ascontiguousarray(moves)
-        columns, out = moves.reshape(len(moves), -1), np.empty(moves.shape)
-        work = np.empty((self.size, min(columns.shape[1], LANES)))
-        arrays = weight, factors, columns, work, out.reshape(columns.shape)
-        _both_ways(self.tails, self.heads, gains, *arrays)
-        return out
-
-
-@exact_kernel
-def _forward(
-    tails: Any, heads: Any, scales: Floats, top: Floats, gains: Floats, sums: Floats
-) -> None:
-    for e in range(len(tails)):
-        top[heads[e]] = max(top[heads[e]], top[tails[e]])
-    for e in range(len(tails)):
-        gains[e] = top[tails[e]] - top[heads[e]]
-    for e in range(len(tails)):
-        gains[e] = scales[e] * exp_of(gains[e])
-    for e in range(len(tails)):
-        sums[heads[e]] += gains[e] * sums[tails[e]]
-
-
-@kernel
-def _backward(tails: Any, heads: Any, gains: Floats, values: Floats) -> None:
-    for e in range(len(tails) - 1, -1, -1):
-        values[tails[e]] += gains[e] * values[heads[e]]
-
-
-@kernel
-def _both_ways(
-    tails: Any,
-    heads: Any,
-    gains: Floats,
-    weight: Floats,
-    factors: Floats,
-    moves: Floats,
-    work: Floats,
-    out: Floats,
-) -> None:
-    for low in range(0, moves.shape[1], work.shape[1]):
-        count = min(work.shape[1], moves.shape[1] - low)
-        for v in range(len(work)):
-            for k in range(count):
-                work[v, k] = weight[v] * moves[v, low + k] if v < len(moves) else 0.0
+    @exact_kernel
+    def add_up(self, z: Floats, weight: Floats, top: Floats, sums: Floats, gains: Floats) -> None:
+        """Write each vertex's largest score and its sum over `e` to that, and each edge's gain."""
+        tails, heads, scales, _ = self
+        copy(z, top)
+        fill(top[len(z) :], _UNREACHED)
+        copy(weight, sums)
+        fill(sums[len(z) :], 0.0)
         for e in range(len(tails)):
-            tail, head, gain = tails[e], heads[e], gains[e]
-            for k in range(count):
-                work[head, k] += gain * work[tail, k]
-        for v in range(len(work)):
-            for k in range(count):
-                work[v, k] *= factors[v]
+            top[heads[e]] = max(top[heads[e]], top[tails[e]])
+        for e in range(len(tails)):
+            gains[e] = top[tails[e]] - top[heads[e]]
+        for e in range(len(tails)):
+            gains[e] = scales[e] * exp_of(gains[e])
+        self.send_on(gains, sums)
+
+    @internal
+    def send_on(self, gains: Floats, values: Floats) -> None:
+        """Send the vertices' `values` along the edges, in place."""
+        tails, heads = self.tails, self.heads
+        for e in range(len(tails)):
+            values[heads[e]] += gains[e] * values[tails[e]]
+
+    @internal
+    def send_back(self, gains: Floats, values: Floats, squares: Floats | None) -> None:
+        """The transpose of `send_on`. Any `squares` go along too, by the squared gains."""
+        tails, heads = self.tails, self.heads
         for e in range(len(tails) - 1, -1, -1):
             tail, head, gain = tails[e], heads[e], gains[e]
-            for k in range(count):
-                work[tail, k] += gain * work[head, k]
-        for v in range(len(moves)):
-            for k in range(count):
-                out[v, low + k] = work[v, k]
+            values[tail] += gain * values[head]
+            if squares is not None:
+                squares[tail] += gain * gain * squares[head]

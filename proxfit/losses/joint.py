@@ -4,7 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from proxfit.arrays import Array, Floats, like, to_host
+from proxfit._utils.jit import inlined
+from proxfit.arrays import EPS, Array, Floats, like, to_host
 from proxfit.losses.base import Loss
 
 
@@ -40,6 +41,10 @@ class JointLoss(Loss):
     def expand_on_host(self, z: Floats, y: Any) -> Expansion:
         """`expand`, for NumPy arrays."""
 
+    def compile_for(self, y: Any) -> Any:
+        """A record like `PartialLikelihood` for the prepared `y`, or None to run from Python."""
+        return None
+
     def expand(self, z: Array, y: Any) -> Expansion:
         """All that solvers and the certificate need at the scores `z`, as arrays of their kind."""
         found = self.expand_on_host(to_host(z), y)
@@ -60,6 +65,13 @@ class JointLoss(Loss):
 
     def curvature(self, z: Array, y: Any) -> Array:
         return self.expand(z, y).curvature
+
+
+@inlined
+def damped(curvature: Array, gradient: Array, damping: float) -> Array:
+    """The diagonal part of the Hessian, as a Newton step takes it."""
+    # The Hessian is a difference, which must not round to below zero where the loss is flat.
+    return curvature * (1 + 1e3 * EPS) + damping * abs(gradient)
 
 
 def prepared(loss: Loss, y: Array, weight: Array) -> Any:

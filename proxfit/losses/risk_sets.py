@@ -1,15 +1,15 @@
 """Who is at risk at each event time, and what follows from that for any scores."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxfit._utils.elementary import exp
 from proxfit._utils.jit import kernel
-from proxfit.arrays import EPS, Floats, Index, Mask
+from proxfit.arrays import Floats, Index, Mask
 from proxfit.losses.interval_sums import Builder, Network
 from proxfit.losses.joint import Expansion
+from proxfit.losses.partial_likelihood import PartialLikelihood, Terms
 
 
 class Outcomes(NamedTuple):
@@ -48,7 +48,7 @@ class RiskSets:
                 keys, base + np.searchsorted(clock, start, "right"), "right"
             )
         #: The weight of each time's events.
-        self.mass = np.bincount(self.own, self.weight[self.died])
+        self.mass: Any = np.bincount(self.own, self.weight[self.died])
         terms = counts if efron else np.ones_like(counts)
         #: For each term: its time, its share of that time, and the share of the events still there.
         self.time_of = np.arange(len(keys)).repeat(terms)
@@ -94,42 +94,30 @@ class RiskSets:
         vertices[split] = terms
         return builder.network(), vertices
 
-    def _sums(self, z: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each time's largest score, each term's sum relative to it, and the network's gains."""
+    def likelihood(self) -> PartialLikelihood:
+        """The partial likelihood as kernels take it, with memory of its own."""
         network, vertices = self._network
-        tops, sums, gains = network.sums(z, self.weight)
-        top = np.empty(len(self.times))
-        top[self.time_of] = tops[vertices]
-        return top, sums[vertices], gains
+        positions = vertices, self.time_of, self.died, self.own
+        unsigned, time_of, died, own = (index.view(np.uintp) for index in positions)
+        terms = Terms(unsigned, time_of, self.share, self.left, self.mass, self._least, died, own)
+        return PartialLikelihood.of(network, terms, self.weight, self.event)
 
     def expand(self, z: Floats) -> Expansion:
         """The partial likelihood to second order."""
-        (network, vertices), (top, sums, gains) = self._network, self._sums(z)
-        mass, weight = self.mass[self.time_of], self.weight[self.died]
-        expected, factors = np.zeros((2, network.size))
-        expected[vertices] = hazards = self.share * mass / sums
-        factors[vertices] = hazards / sums
-        network.transposed(gains, expected)
-        network.transposed(gains * gains, squares := factors.copy())
-        expected = expected[: len(z)]
-        room = np.maximum(expected - self.weight * squares[: len(z)], EPS * expected)
-        # Two distances from each time's events to the shares that the model gives those at risk:
-        # the Kullback-Leibler divergence, which is the loss above its least, and the chi-square.
-        behind, odds = top[self.own] - z[self.died], sums / (mass * self.left)
-        heights = np.bincount(self.own, weight * behind) / self.mass + self._mean(np.log(odds))
+        likelihood = self.likelihood()
+        likelihood.expand(np.array(z, np.float64))
+        return likelihood.expansion
 
-        def shrinking(lost: float) -> float:
-            chi_squares = np.bincount(self.own, weight * exp(behind)) * self._mean(odds)
-            gaps = np.fmin(lost * chi_squares, self.mass * np.abs(heights))
-            return float(lost * gaps.sum() / self.weight.sum())
-
-        value = self._for_events(heights + self._least)
-        coupled = partial(network.both_ways, gains, self.weight, factors)
-        return Expansion(value, expected - self.event, expected, room, coupled, shrinking)
+    def event_means(self, z: Floats, columns: Floats) -> Floats:
+        """For each event, the columns' means over its risk set under the model; otherwise 0."""
+        network, vertices = self._network
+        total, *sums = (network.sums(z, self.weight * x)[1][vertices] for x in (1, *columns.T))
+        return np.column_stack([self._for_events(self._mean(each / total)) for each in sums])
 
     def log_hazards(self, z: Floats) -> Floats:
         """The logarithm of the cumulative hazard at each time, for a row with the score 0."""
-        top, sums, _ = self._sums(z)
+        (network, vertices), top = self._network, np.empty(len(self.times))
+        top[self.time_of], sums = (values[vertices] for values in network.sums(z, self.weight))
         steps = np.log(self.mass * self._mean(1 / sums)) - top
         strata = np.split(steps, np.flatnonzero(np.diff(self.strata)) + 1)
         return np.concatenate([np.logaddexp.accumulate(part) for part in strata])

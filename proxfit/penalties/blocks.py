@@ -88,6 +88,11 @@ class Blocks(NamedTuple):
         labels[self.members] = np.arange(1, len(self.starts)).repeat(np.diff(self.starts))
         return labels
 
+    def free(self) -> Mask:
+        """The entries that have no penalty and no bound. Kernels cannot call this."""
+        l1, l2, lower, upper, norm = self.table
+        return (l1 + l2 + norm == 0) & (lower == -math.inf) & (upper == math.inf)
+
     @kernel
     def change(self, alpha: float, old: Floats, new: Floats) -> float:
         """How much the penalty rises, summed by entry so that a small change keeps its digits."""
@@ -142,8 +147,9 @@ class Blocks(NamedTuple):
             out[e] = out[e] if x[e] == 0 else math.inf
         for g in range(len(starts) - 1):
             size, dual = _group_sizes(self, g, alpha, x, gradient)
+            pressure = math.inf if size else dual / alpha if dual else 0.0
             for t in range(starts[g], starts[g + 1]):
-                out[members[t]] = math.inf if size else dual / alpha if dual else 0.0
+                out[np.uint64(members[np.uint64(t)])] = pressure
 
     @kernel
     def derivatives(self, alpha: float, x: Floats, face: Mask, out: Floats) -> None:
@@ -246,20 +252,22 @@ class Blocks(NamedTuple):
                     value += abs(w) * (l1 + 0.5 * l2 * abs(w))
                     free, freest = free + left, max(freest, left)
             for g in range(len(starts) - 1):
+                if again and _is_zero(members[starts[g] : starts[g + 1]], x):
+                    continue  # the factor has brought it inside its ball
                 size = dual = inner = own = 0.0
                 for t in range(starts[g], starts[g + 1]):
-                    e = members[t]
-                    w, reach = abs(x[e]), radius * scales[e]
-                    size += (table[NORM, e] * w) ** 2
-                    left = max(using * (abs(gradient[e]) + reach) - alpha * table[L1, e], 0.0)
-                    dual += (left / table[NORM, e]) ** 2
-                    own += alpha * w * (table[L1, e] + 0.5 * table[L2, e] * w)
-                    inner -= using * (gradient[e] * x[e] + reach * w)
+                    f = np.uint64(members[np.uint64(t)])
+                    w, reach = abs(x[f]), radius * scales[f]
+                    size += (table[NORM, f] * w) ** 2
+                    left = max(using * (abs(gradient[f]) + reach) - alpha * table[L1, f], 0.0)
+                    dual += (left / table[NORM, f]) ** 2
+                    own += alpha * w * (table[L1, f] + 0.5 * table[L2, f] * w)
+                    inner -= using * (gradient[f] * x[f] + reach * w)
                 own, excess = own + alpha * math.sqrt(size), math.sqrt(dual) - alpha
-                e = members[starts[g]]
+                f = np.uint64(members[starts[g]])
                 gap += own - inner
                 gap += (
-                    (excess * table[NORM, e]) ** 2 / (2 * alpha * table[L2, e])
+                    (excess * table[NORM, f]) ** 2 / (2 * alpha * table[L2, f])
                     if excess > 0
                     else 0.0
                 )
@@ -277,11 +285,19 @@ class Blocks(NamedTuple):
 
 
 @inlined
+def _is_zero(group: Index, x: Floats) -> bool:
+    size = 0.0
+    for e in group:
+        size += abs(x[np.uint64(e)])
+    return size == 0
+
+
+@inlined
 def _group_sizes(blocks: Blocks, g: int, alpha: float, x: Floats, gradient: Floats) -> Any:
     """A group's norm, and the dual norm of what its L1 terms leave of the gradient."""
     size = dual = 0.0
     for t in range(blocks.starts[g], blocks.starts[g + 1]):
-        e = blocks.members[t]
+        e = np.uint64(blocks.members[np.uint64(t)])
         size += (blocks.table[NORM, e] * x[e]) ** 2
         dual += (soft(gradient[e], alpha * blocks.table[L1, e]) / blocks.table[NORM, e]) ** 2
     return math.sqrt(size), math.sqrt(dual)

@@ -3,14 +3,36 @@ to reach 0 at gamma * alpha. MCP has its knee at 0, and SCAD at 1.
 """
 
 import copy
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from proxfit._utils import checks
 from proxfit._utils.inheritance import written_for
+from proxfit._utils.records import record
 from proxfit.arrays import Array, Floats, like, to_host
 from proxfit.penalties.base import Penalty
+
+
+@record
+class Curve(NamedTuple):
+    """The penalty on an absolute value `t`, or on an array of them, under the threshold `alpha`."""
+
+    gamma: float
+    knee: float
+
+    def value(self, alpha: float, t: Any) -> Any:
+        inside = np.minimum(t, self.gamma * alpha)
+        past = np.maximum(inside - self.knee * alpha, 0.0)
+        return alpha * inside - past**2 / (2 * (self.gamma - self.knee))
+
+    def slope(self, alpha: float, t: Any) -> Any:
+        left = (self.gamma * alpha - t) / (self.gamma - self.knee)
+        return np.minimum(np.maximum(left, 0.0), alpha)
+
+    def concavity(self, alpha: float, t: Any) -> Any:
+        """Minus the second derivative."""
+        return ((t >= self.knee * alpha) & (t < self.gamma * alpha)) / (self.gamma - self.knee)
 
 
 class Concave(Penalty):
@@ -25,26 +47,18 @@ class Concave(Penalty):
         self.gamma = checks.number("gamma", gamma, self.knee + 1, strict=True)
         self.sd: Any = 1.0
 
-    def of_sizes(self, t: Floats) -> Floats:
-        """The penalty on each of these absolute values, which are standardised already."""
-        t = np.minimum(t, self.gamma * self.alpha)
-        past = np.maximum(t - self.knee * self.alpha, 0.0)
-        return self.alpha * t - past**2 / (2 * (self.gamma - self.knee))
+    @property
+    def curve(self) -> Curve:
+        """The formulas, for standardised coefficients."""
+        return Curve(float(self.gamma), float(self.knee))
 
     def value(self, w: Array) -> float:
         t = self.sd * np.abs(to_host(w).astype(float, copy=False))
-        return float(self.of_sizes(t[t != 0]).sum())
+        return float(self.curve.value(self.alpha, t[t != 0]).sum())
 
     def slopes(self, w: Floats) -> Floats:
         """The slope in each `|w_j|`. The lasso with these weights lies above the penalty."""
-        left = (self.gamma * self.alpha - self.sd * np.abs(w)) / (self.gamma - self.knee)
-        return self.sd * left.clip(0.0, self.alpha)
-
-    def concavity(self, w: Floats) -> Floats:
-        """Minus the second derivative in each `|w_j|`."""
-        t = self.sd * np.abs(w)
-        curved = (t >= self.knee * self.alpha) & (t < self.gamma * self.alpha)
-        return curved * (self.sd**2 / (self.gamma - self.knee))
+        return self.sd * self.curve.slope(self.alpha, self.sd * np.abs(w))
 
     def prox(self, w: Array, step: Any) -> Array:
         v, width, end = to_host(w).astype(float), self.gamma - self.knee, self.gamma * self.alpha
@@ -55,7 +69,7 @@ class Concave(Penalty):
             middle = ((t * width - step * end) / (width - step)).clip(None, end)
             firm = np.where(t > end, t, np.where(middle > self.knee * self.alpha, middle, low))
             # A longer step makes the middle part concave, so the best point is on another part.
-            a, b = (step * self.of_sizes(u) + (u - t) ** 2 / 2 for u in (low, high))
+            a, b = (step * self.curve.value(self.alpha, u) + (u - t) ** 2 / 2 for u in (low, high))
             u = np.where(step < width, firm, np.where(a <= b, low, high))
             return like(np.where(u == t, v, np.sign(v) * u / self.sd), w)
 
@@ -86,8 +100,8 @@ class Concave(Penalty):
 
 
 def reweighs(penalty: Penalty) -> bool:
-    """Whether this is a concave penalty whose `slopes` belong to its value."""
-    return isinstance(penalty, Concave) and not written_for(penalty, "slopes", "value", "prox")
+    """Whether this is a concave penalty whose `curve` belongs to its value."""
+    return isinstance(penalty, Concave) and not written_for(penalty, "curve", "value", "prox")
 
 
 class MCP(Concave):

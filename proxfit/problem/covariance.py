@@ -11,7 +11,6 @@ from proxfit.arrays import Array, Floats, Index, Mask, namespace, to_host
 from proxfit.backends import Block
 from proxfit.backends.design import BLOCK, slices
 from proxfit.losses import Loss
-from proxfit.losses.risk_sets import RiskSets
 from proxfit.problem import reductions
 from proxfit.problem.public import Problem
 
@@ -187,16 +186,9 @@ def _cox_sums(block: Block, loss: Any, x: Floats, index: Index, repeats: bool) -
         columns = to_host(design.matvec(1.0 * (index[some, None] == np.arange(p))))
         own, coupled = at.curvature[:, None] * columns, at.coupled(columns)
         H[some], squares[some] = products(s[:, None] * (own - coupled)), s @ (own * columns)
-        means = _event_means(sets, z, columns)
+        means = sets.event_means(z, columns)
         residuals[:, some] = coupled - at.gradient[:, None] * columns - means
     residuals *= (np.sqrt(s) if repeats else s)[:, None]
     return tuple(
         map(design.asarray, (H[None], (residuals.T @ residuals)[None], np.diag(squares), s[:1]))
     )
-
-
-def _event_means(sets: RiskSets, z: Floats, columns: Floats) -> Floats:
-    """For each event, the columns' means over its risk set under the model; 0 for other rows."""
-    network, terms = sets._network
-    total, *sums = (network.sums(z, sets.weight * column)[1][terms] for column in (1, *columns.T))
-    return np.column_stack([sets._for_events(sets._mean(each / total)) for each in sums])

@@ -17,7 +17,7 @@ from proxfit.backends import Block
 from proxfit.backends.views import Entries, GramMemory, Held, Sample
 from proxfit.losses import Loss
 from proxfit.losses import compiled as tiles
-from proxfit.losses.compiled import Compiled, Interpreted, row_of
+from proxfit.losses.compiled import Compiled, row_of
 from proxfit.problem.point import SHRINK, Sums
 
 #: The numbers in each group of a tile: few enough for the first cache, or enough to hide Python.
@@ -242,7 +242,7 @@ class Formulas:
     def __init__(self, block: Block, loss: Loss, classes: int) -> None:
         n, compiled = block.design.shape[0], tiles.compiled(loss)
         self.n, self.coupled = n, loss.defines("coupling")
-        self.loss = compiled or Interpreted(loss, block.y)
+        self.loss = compiled or tiles.form_for(loss, block.y)
         size = (COMPILED_TILE if compiled else INTERPRETED_TILE) // classes
         self._width = min(max(size - size % 16, SHORTEST_TILE), n) if loss.rowwise else n
         offset = np.empty((classes, 0)) if block.offset is None else block.offset.T
@@ -264,7 +264,7 @@ class Formulas:
     def under(self, held: Held, start: int, stop: int) -> Fused:
         """Some of the rows under a view. Each has memory of its own, and so can have a thread."""
         classes, step = len(self.arrays[6]), held.step or stop - start
-        if isinstance(self.loss, Interpreted):
+        if not isinstance(self.loss, Compiled):
             step = max(step, self._width)
         scratch = np.empty(held.scratch if classes > 1 else 0)
         memory = tiles.new_tile(classes, self._width), scratch, np.empty(CLASSES + classes)

@@ -17,7 +17,7 @@ from proxfit.backends.tracing import Terms
 from proxfit.backends.views import Entries
 from proxfit.losses import Loss
 from proxfit.losses.compiled import compiled
-from proxfit.losses.joint import Expansion, JointLoss
+from proxfit.losses.joint import Expansion, JointLoss, damped
 from proxfit.problem import fused
 from proxfit.problem.point import SHRINK, Sums
 
@@ -130,9 +130,7 @@ def joint_weights(found: Expansion, damping: float | None) -> HessianWeights:
     """`hessian_weights` for a joint loss."""
     if damping is None:
         return found.curvature, found
-    # The Hessian is a difference, which must not round to below zero where the loss is flat.
-    extra = damping * namespace(found.gradient).abs(found.gradient)
-    return found.curvature * (1 + 1e3 * EPS) + extra, found
+    return damped(found.curvature, found.gradient, damping), found
 
 
 def apply(matrix: HessianWeights, rows: Array) -> Array:

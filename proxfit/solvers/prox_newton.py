@@ -66,9 +66,6 @@ class ProxNewton(Solver):
         return None
 
     def iterate(self, problem: Problem, run: Run) -> Iterator[Steps]:
-        if problem.blocks is None:
-            yield from _reweighted(problem, run)
-            return
         tol = _tolerance(problem, run.tol, TINY_FIT)
         stops = [stop for stop in run.stops if stop > tol]
         for point in () if run.warm else dual_ascent.points(problem, [*stops, tol, tol / TIGHTER]):
@@ -93,40 +90,31 @@ class ProxNewton(Solver):
     def runs(self, problem: Problem, alphas: Floats, run: Run) -> Iterator[tuple[Point, Index]]:
         if written_for(self, "runs", "iterate"):
             return
-        if problem.blocks is None:
-            yield from _reweighted_runs(problem, alphas, run)
-            return
         engine = _start(problem, run, len(alphas), float(alphas[0]))
-        tol, spent = _tolerance(problem, run.tol, TINY_PATH), 0
-        while len(alphas):
-            solved = engine.advance(alphas, tol, run.budget - spent)
-            solved.steps[0] += spent
-            spent = 0 if solved.finished else max(int(solved.steps[0]), spent + 1)
-            if solved.finished or spent >= run.budget:
-                yield solved.found.points(problem, len(solved.steps)), solved.steps
-                alphas, spent = alphas[len(solved.steps) :], 0
+        tol = _tolerance(problem, run.tol, TINY_PATH)
+        runs = _runs(engine, alphas, tol, run.budget)
+        yield from (
+            engine.looking_back(runs, alphas, tol) if isinstance(engine, Reweighting) else runs
+        )
 
     def pieces(self, problem: Problem, alphas: Floats) -> list[Floats]:
         return pieces.of(problem, alphas) if type(self) is ProxNewton else [alphas]
 
 
-def _reweighted(problem: Problem, run: Run) -> Iterator[Steps]:
-    engine = Reweighting(problem, run.point or problem.at(run.x), 1, cold=not run.warm)
-    for k in range(TRIES):
-        for solved in engine.descend(1.0, run.tol / TIGHTER**k, run.budget):
-            now = problem.meter[0], problem.value(engine.point)
-            yield Steps(engine.point, [now] * (solved.steps[0] - 1), bool(solved.finished))
-
-
-def _reweighted_runs(problem: Problem, alphas: Floats, run: Run) -> Iterator[tuple[Point, Index]]:
-    engine = Reweighting(problem, run.point or problem.at(run.x), len(alphas), cold=False)
-    for alpha in alphas.tolist():
-        rounds = list(engine.descend(alpha, run.tol, run.budget))
-        yield rounds[-1].found.points(problem, 1), np.sum([solved.steps for solved in rounds], 0)
+def _runs(engine: Engine, alphas: Floats, tol: float, budget: int) -> Iterator[tuple[Point, Index]]:
+    spent = 0
+    while len(alphas):
+        solved = engine.advance(alphas, tol, budget - spent)
+        solved.steps[0] += spent
+        spent = 0 if solved.finished else max(int(solved.steps[0]), spent + 1)
+        if solved.finished or spent >= budget:
+            yield solved.found.points(engine.problem, len(solved.steps)), solved.steps
+            alphas, spent = alphas[len(solved.steps) :], 0
 
 
 def _tolerance(problem: CentredProblem, tol: float, tiny: int) -> float:
-    return min(tol, EXACT) if problem.summary.count * problem.n_features < tiny else tol
+    cheap = problem.summary.count * problem.n_features < tiny and problem.penalty.convex
+    return min(tol, EXACT) if cheap else tol
 
 
 def _start(problem: Problem, run: Run, solves: int, alpha: float = 1.0) -> Engine:
@@ -135,8 +123,13 @@ def _start(problem: Problem, run: Run, solves: int, alpha: float = 1.0) -> Engin
     if point is None and not (run.warm or run.x[..., :-1].any()):
         point = problem.null_guide
     point = point or problem.at(run.x)
-    engine = Engine(problem, point, why_uncertified(problem) is not None, solves)
+    if problem.blocks is None:
+        engine: Engine = Reweighting(problem, point, solves)
+    else:
+        engine = Engine(problem, point, why_uncertified(problem) is not None, solves)
     engine.strict = run.warm and run.point is not None
     if not run.warm:
         (starts.through_larger_alphas if wide else starts.from_sample)(engine, alpha)
+    if isinstance(engine, Reweighting):
+        engine.leave_the_lasso(alpha, cold=not run.warm)
     return engine

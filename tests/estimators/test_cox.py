@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import proxfit as pf
-from validation import naive_families as naive
+from validation import naive
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((60, 4))
@@ -93,6 +93,14 @@ def test_it_works_inside_scikit_learn():
     copied = pickle.loads(pickle.dumps(clone(ours).set_params(relax=True).fit(X, Y)))
     assert copied.predict_survival(X, 3).shape == (60, 1) and "intercept" not in copied.summary()
     assert pf.plots.cross_validation(ours).lines and len(pf.plots.survival(ours, X).lines) == 60
+
+
+def test_a_plotted_curve_ends_with_the_last_event_of_its_stratum():
+    early = Y[:, 0] < np.median(Y[:, 0])
+    model = pf.ElasticNetCox().fit(X, Y, strata=np.where(early, "early", "late"))
+    lines = pf.plots.survival(model, X[:2], strata=["late", "early"]).lines
+    ends = [line.get_xdata()[np.isfinite(line.get_ydata())].max() for line in lines]
+    assert ends == [Y[rows & (Y[:, 1] == 1), 0].max() for rows in (~early, early)]
 
 
 def test_a_row_of_weight_zero_may_hold_anything():

@@ -11,7 +11,8 @@ import proxfit as pf
 from proxfit.harness.catalogue import PROBLEMS
 from proxfit.losses import Cox
 from proxfit.losses.interval_sums import Builder
-from validation import naive_families as naive
+from proxfit.studies.optimum import arguments_of
+from validation import naive
 from validation.draws import draw_survival
 
 
@@ -55,7 +56,7 @@ def covered(size, rng):
 def test_late_entry_loses_no_digits_and_takes_edges_in_proportion_to_the_rows():
     rng = np.random.default_rng(0)
     (network, first, last, targets), z = covered(700, rng), 50 * rng.standard_normal(700)
-    top, sums, _ = network.sums(z, np.ones(700))
+    top, sums = network.sums(z, np.ones(700))
     inside = (first <= np.arange(700)[:, None]) & (np.arange(700)[:, None] <= last)
     assert_allclose((np.exp(top) * sums)[targets], inside @ np.exp(z), rtol=1e-12)
     assert len(covered(200_000, rng)[0].tails) < 30 * 200_000
@@ -100,3 +101,17 @@ def test_a_subclass_cannot_change_the_value_alone():
 
     with pytest.raises(ValueError, match="expand_on_host"):
         pf.solve(pf.Problem(np.eye(2), [[1, 1], [2, 0]], Doubled(), pf.ElasticNet()))
+
+
+@pytest.mark.parametrize("name", ["cox", "cox_start_stop_strata"])
+def test_the_method_takes_the_same_steps_in_a_kernel_as_from_python(name):
+    class FromPython(Cox):
+        def expand_on_host(self, z, y):
+            seen.append(z)
+            return super().expand_on_host(z, y)
+
+    problem, seen = PROBLEMS[name](np.random.default_rng(0), 6), []
+    arguments = arguments_of(problem, private=True) | {"loss": FromPython(**vars(problem.loss))}
+    ours, theirs = (pf.solve(each, tol=1e-10) for each in (problem, pf.Problem(**arguments)))
+    assert ours.certified and ours.n_iter == theirs.n_iter < len(seen)
+    assert_allclose(ours.history.objective, theirs.history.objective, rtol=1e-12)

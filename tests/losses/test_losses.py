@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from proxfit.losses import LOSSES, Huber
 from proxfit.losses.compiled import Interpreted, compiled, results, safe_shift
 from tests.problems import make
-from validation import naive_families as naive
+from validation import naive
 
 pytestmark = pytest.mark.parametrize("name", LOSSES)
 

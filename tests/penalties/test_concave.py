@@ -9,8 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import proxfit as pf
 from proxfit.penalties import MCP, SCAD
+from proxfit.solvers.newton.reweighting import Reweighting
 from tests.problems import everything, make
-from validation import naive_families as naive
+from validation import naive
 
 each = pytest.mark.parametrize("kind", [MCP, SCAD])
 
@@ -75,3 +76,40 @@ def test_separable_classes_end_the_fit_soon_and_it_says_why():
     with pytest.warns(ConvergenceWarning, match="fits the rows perfectly"):
         model = pf.ElasticNetClassifier(0.01, penalty=MCP()).fit(X, X[:, 0] > 0)
     assert model.n_iter_ < 150
+
+
+def test_rare_columns_that_split_off_a_few_rows_stay_finite_and_the_path_goes_on():
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((1500, 300)) < 0.01)
+    y = (rng.random(1500) < 0.1) | X[:, :12].any(axis=1)
+    settings = {"alphas": 25, "alpha_min_ratio": 0.15, "standardize": True}
+    path = pf.path(sp.csr_array(X), y, "logistic", penalty=MCP(), **settings)
+    assert path.converged.all() and (np.diff(path.objectives) < 0).all()
+    assert path.coefs[-1, :12].min() > 10 and np.abs(path.coefs).max() < 100
+
+
+def test_looking_back_lowers_points_before_a_jump_and_raises_none(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((50, 5)) @ rng.standard_normal((5, 400)) + rng.standard_normal(
+        (50, 400)
+    )
+    y = X[:, :20].sum(axis=1) + rng.standard_normal(50)
+    both = pf.path(X, y, penalty=MCP(), standardize=True)
+    monkeypatch.setattr(Reweighting, "looking_back", lambda self, runs, *_: runs)
+    forward = pf.path(X, y, penalty=MCP(), standardize=True)
+    change = both.objectives / forward.objectives - 1
+    assert both.converged.all() and change.max() < 1e-9 and change.min() < -1e-4
+
+
+@pytest.mark.parametrize("loss", ["cox", "responses"])
+def test_survival_times_and_several_responses_take_a_concave_penalty(loss):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 150))
+    y = X[:, :2] @ [[1, 2], [-1, 1]] + 0.3 * rng.standard_normal((200, 2))
+    if loss == "cox":
+        y = np.column_stack([rng.exponential(np.exp(X[:, 1] - X[:, 0])), np.ones(200)])
+    loss = loss.replace("responses", "squared")
+    path = pf.path(X, y, loss, penalty=MCP(), alphas=[0.5, 0.35, 0.25], tol=1e-9)
+    oracle = pf.solve(pf.Problem(X[:, :2], y, loss), tol=1e-12).coef
+    assert path.converged.all() and path.n_nonzero[-1] == 2
+    assert_allclose(path.coefs[-1][..., :2], oracle, atol=1e-6)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import proxfit as pf
 from proxfit.penalties import GroupElasticNet
 from tests.problems import make
-from validation import naive_families
+from validation import naive
 from validation.draws import draw_groups
 
 
@@ -16,7 +16,7 @@ from validation.draws import draw_groups
 def test_value_prox_conjugate_and_blocks_belong_together(seed, shape):
     rng = np.random.default_rng(seed)
     penalty, w, step = draw_groups(rng, 0.3, 9), rng.standard_normal(shape), rng.random(shape) + 0.1
-    assert penalty.value(w) == pytest.approx(naive_families.penalty_value(penalty, w, 1))
+    assert penalty.value(w) == pytest.approx(naive.penalty_value(penalty, w, 1))
     u = penalty.prox(w, step)
     v = (w - u) / step * (1 - 1e-9)  # Fenchel's equality holds only at a subgradient
     assert penalty.value(u) + penalty.conjugate(v) == pytest.approx(np.vdot(u, v), 1e-6, 1e-9)

@@ -11,7 +11,7 @@ import proxfit as pf
 from proxfit.losses import LOSSES, Squared
 from proxfit.penalties import ElasticNet
 from tests.problems import everything, make
-from validation import naive_families as naive
+from validation import naive
 
 seeds = st.integers(0, 10**6)
 

@@ -1,13 +1,16 @@
+from dataclasses import replace
+
 import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Lasso, MultiTaskLasso
 
 import proxfit as pf
 from proxfit.losses import LOSSES
 from proxfit.paths.continuation import alpha_max, follow
 from proxfit.penalties import GroupElasticNet
-from proxfit.solvers import ProxGrad
+from proxfit.solvers import ProxGrad, ProxNewton, new_run
 from tests.problems import make
 from validation import draws, fuzz
 
@@ -89,3 +92,34 @@ def test_a_users_penalty_gets_newton_steps_if_it_has_a_hessian(monkeypatch):
 def test_newton_needs_backtracking():
     with pytest.raises(ValueError, match="newton=True needs backtrack=True"):
         ProxGrad(backtrack=False, precondition=False, newton=True)
+
+
+@pytest.mark.parametrize("free", [0, 1])
+def test_a_wide_grouped_multinomial_path_reaches_a_tight_tolerance(free):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((80, 6)) @ rng.standard_normal((6, 600)) + rng.standard_normal(
+        (80, 600)
+    )
+    y = (X[:, -4:] + rng.gumbel(size=(80, 4))).argmax(axis=1)
+    X[:, 0] = rng.standard_normal(80)
+    penalty = GroupElasticNet(1, 1, factor=np.arange(600) >= free, across_outputs=True)
+    problem = pf.Problem(X, y, "multinomial", penalty, standardize=True)
+    alphas = alpha_max(problem) * np.geomspace(1, 0.01, 100)
+    run = replace(new_run(problem, 1e-10), budget=50)
+    # The softmax ignores a shift that all classes share, so nothing else would stop its drift.
+    for points, steps in ProxNewton().runs(problem, alphas, run):
+        assert np.abs(points.x[..., [0, -1]].sum(axis=1)).max() < 1e-6 and steps.max() < 20
+    assert all(fits.converged.all() for fits in follow(problem, alphas, tol=1e-10))
+
+
+@pytest.mark.parametrize("across", [False, True])
+def test_correlated_columns_and_many_responses_agree_with_scikit_learn(across):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((150, 30)) + 2 * rng.standard_normal((150, 1))
+    Y = X[:, :9] @ rng.standard_normal((9, 6)) + rng.standard_normal((150, 6))
+    penalty = GroupElasticNet(1, 1, across_outputs=True) if across else pf.ElasticNet(1, 1, lower=0)
+    path = pf.path(X, Y, penalty=penalty, alphas=15, tol=1e-10)
+    peer = MultiTaskLasso() if across else Lasso(positive=True)
+    peer.set_params(alpha=path.alphas[-1], tol=1e-14, max_iter=10**5).fit(X, Y)
+    assert path.converged.all() and path.n_iters.max() <= 3
+    assert_allclose(path.coefs[-1], peer.coef_, atol=1e-6)

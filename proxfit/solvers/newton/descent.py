@@ -242,8 +242,11 @@ def _descend(
                 u[e] = value
         for g in range(len(starts) - 1):
             group = members[starts[g] : starts[g + 1]]
+            # This bounds the group's block, as coupled classes at most double each other's.
+            spanned = ways.classes[group[-1]] - ways.classes[group[0]] + 1
+            factor = min(len(group) / spanned * (2 if coupling.shape[1] else 1), len(group))
             for e in group:
-                metric[e] = len(group) * ways.curvature[e]  # it bounds the group's block
+                metric[e] = factor * ways.curvature[e]
                 rhs[e] = metric[e] * u[e] - start[e] - _slope(view, coupling, ways, e, moved, sums)
             group_prox(blocks, g, alpha, rhs, metric, new)
             for e in group:

@@ -90,7 +90,7 @@ class Engine:
             alphas = alphas[: min(max(RUN_NUMBERS // numbers, LANES), self.length)]
             alphas, (index, complete) = self._choose(alphas)
         if (setup := self.setup) is None or not np.array_equal(index, setup.index):
-            setup = self.setup = new_setup(space, index, self.last)
+            setup = self.setup = self._new_setup(index)
             self.state[REGRET] = math.inf
         rough = not complete and not self.solutions
         alphas = alphas[: 1 if rough else setup.longest]
@@ -107,6 +107,9 @@ class Engine:
         assert self.problem.blocks is not None
         self.problem.blocks.pressure(alpha, self.last.x, self.last.gradient, self._pressure)
         return float(self._pressure.max(where=self._pressure < math.inf, initial=0.0))
+
+    def _new_setup(self, index: Index) -> Setup:
+        return new_setup(self.space, index, self.last)
 
     def _choose(self, alphas: Floats) -> tuple[Floats, WorkingSet]:
         """The alphas of the next run, and a working set for the gradient expected at its end."""
@@ -192,6 +195,7 @@ class Engine:
             MARGIN * tol, self.stationary, rounding, float(reduction), budget,
             problem.stake_rule, float(loss.smoothness), bool(loss.quadratic),
             problem.summing_error, problem.summary.magnitude, setup.units.dual, setup.units.weights,
+            setup.units.shifts,
         )  # fmt: skip
 
     def _run(self, setup: Setup, alphas: Floats, goal: Goal) -> tuple[Solutions, Floats]:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxfit._utils.jit import internal, kernel
-from proxfit._utils.native import axpy, copy, dot
+from proxfit._utils.jit import generic, internal, kernel
+from proxfit._utils.native import axpy, copy, dot, fill
 from proxfit._utils.records import record, separate
 from proxfit.arrays import Floats, Mask
 from proxfit.penalties.blocks import Blocks
@@ -18,6 +18,8 @@ ROUNDS, HALVINGS = 12, 3
 OFF_FACE = 0.01
 #: The rows of `Face.work`, after the three of `Blocks.derivatives`.
 RHS, MOVE, CHANGE, NEW = range(3, 7)
+#: Those of conjugate gradients. `OWN` is the product with the loss's Hessian alone.
+RESIDUAL, DIRECTION, OWN, PRODUCT = range(7, 11)
 
 
 class Face(NamedTuple):
@@ -29,7 +31,7 @@ class Face(NamedTuple):
 
 def new_face(size: int) -> Face:
     """The memory for a working set of this size."""
-    return Face(np.empty(size, dtype=bool), np.empty((NEW + 1, size)))
+    return Face(np.zeros(size, dtype=bool), np.empty((PRODUCT + 1, size)))
 
 
 @separate
@@ -42,30 +44,30 @@ def settle(
     wanted: float,
     weights: Floats,
     face: Face,
+    wrong_face: bool,
 ) -> bool:
     """Alternate descent, which finds the face, with Newton steps on it, while those go well.
 
-    It moves `u` and `slope` as `Gram.minimise` does, and returns the same.
+    It moves `u` and `slope` as `Gram.minimise` does, and returns the same. It begins with descent
+    if `u` may be on the `wrong_face`.
     """
     mask, work = face
     rhs, move, change, new = work[RHS], work[MOVE], work[CHANGE], work[NEW]
-    wrong_face = True
     for _ in range(ROUNDS):
         if wrong_face and hessian.descend(penalty, alpha, u, slope, wanted, weights):
             return True
         penalty.derivatives(alpha, u, mask, work)
-        _right_hand_side(slope, mask, work)
+        right_hand_side(slope, mask, work)
         hessian.step(penalty, face, wanted / 4, weights)
         promise = dot(rhs, move)
         for tries in range(HALVINGS + 1):
             copy(u, new)
             axpy(1.0, move, new)
-            if penalty.project(alpha, u, new) or tries:
-                copy(new, rhs)
-                axpy(-1.0, u, rhs)
+            stopped = penalty.project(alpha, u, new)
+            copy(new, rhs)  # the move as it was rounded, which near the solution matters
+            axpy(-1.0, u, rhs)
+            if stopped or tries:
                 hessian.times(rhs, change)
-            else:
-                copy(move, rhs)
             rise = dot(rhs, slope) + dot(rhs, change) / 2 + penalty.change(alpha, u, new)
             if rise <= -0.1 * promise:
                 break
@@ -78,9 +80,19 @@ def settle(
         left = penalty.violation(alpha, u, slope, weights)
         if left <= wanted:
             return True
-        _off_face(weights, mask, new)
-        wrong_face = tries > 0 or penalty.violation(alpha, u, slope, new) > OFF_FACE * left
+        wrong_face = (
+            tries > 0 or off_face(penalty, alpha, u, slope, weights, face) > OFF_FACE * left
+        )
     return False
+
+
+@generic
+def off_face(
+    penalty: Any, alpha: float, u: Floats, slope: Floats, weights: Floats, face: Face
+) -> float:
+    """The part of the squared violation that lies off the face."""
+    _off_face(weights, face.mask, face.work[NEW])
+    return float(penalty.violation(alpha, u, slope, face.work[NEW]))
 
 
 @kernel
@@ -90,9 +102,60 @@ def _off_face(weights: Floats, mask: Mask, out: Floats) -> None:
 
 
 @kernel
-def _right_hand_side(slope: Floats, mask: Mask, work: Floats) -> None:
+def right_hand_side(slope: Floats, mask: Mask, work: Floats) -> None:
+    """Write that of the face's Newton system, from the loss's `slope`."""
     for e in range(len(mask)):
         work[RHS, e] = -(slope[e] + work[0, e]) if mask[e] else 0.0
+
+
+@kernel
+def begin_conjugate_gradients(work: Floats) -> None:
+    """Start on the face's system from a move of zero."""
+    copy(work[RHS], work[RESIDUAL])
+    for row in (MOVE, CHANGE, DIRECTION):
+        fill(work[row], 0.0)
+
+
+@generic
+def conjugate_step(
+    hessian: Any, penalty: Any, face: Face, guess: Floats, last: float, weights: Floats
+) -> tuple[float, float]:
+    """One step, given the preconditioned residual `guess` and the `last` size, at first infinite.
+
+    Returns the new size, and the squared residual or else 0 if there is no way down.
+    """
+    mask, work = face
+    size = _turn(guess, last, work)
+    hessian.times(work[DIRECTION], work[OWN])
+    _on_face(work[OWN], mask, work[PRODUCT])
+    penalty.add_hessian_times(work, work[DIRECTION], work[PRODUCT])
+    return size, _advance(size, weights, work)
+
+
+@kernel
+def _turn(guess: Floats, last: float, work: Floats) -> float:
+    size, direction = dot(work[RESIDUAL], guess), work[DIRECTION]
+    for e in range(len(guess)):
+        direction[e] = guess[e] + size / last * direction[e]
+    return size
+
+
+@kernel
+def _on_face(values: Floats, mask: Mask, out: Floats) -> None:
+    for e in range(len(mask)):
+        out[e] = values[e] * mask[e]
+
+
+@kernel
+def _advance(size: float, weights: Floats, work: Floats) -> float:
+    curvature, residual, square = dot(work[DIRECTION], work[PRODUCT]), work[RESIDUAL], 0.0
+    if curvature > 0 < size:
+        axpy(size / curvature, work[DIRECTION], work[MOVE])
+        axpy(size / curvature, work[OWN], work[CHANGE])
+        axpy(-size / curvature, work[PRODUCT], residual)
+        for e in range(len(residual)):
+            square += weights[e] * residual[e] ** 2
+    return square
 
 
 @record
@@ -124,7 +187,7 @@ class Wide(NamedTuple):
         wanted: float,
         weights: Floats,
     ) -> bool:
-        return settle(self, penalty, alpha, u, slope, wanted, weights, self.face)
+        return settle(self, penalty, alpha, u, slope, wanted, weights, self.face, True)
 
     def descend(
         self,

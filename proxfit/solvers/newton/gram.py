@@ -8,7 +8,7 @@ from proxfit._utils.jit import internal, kernel
 from proxfit._utils.native import axpy, dot, fill
 from proxfit._utils.records import record
 from proxfit.arrays import Floats, Index
-from proxfit.penalties.blocks import L2, NORM, Blocks, best, group_prox, on_face
+from proxfit.penalties.blocks import L2, NORM, Blocks, best, on_face
 from proxfit.solvers.newton import pivoting
 
 #: The numbers in `Gram.state`: the factor's size, ridge and alpha, and 1 while `H` is exact
@@ -49,15 +49,20 @@ class Gram(NamedTuple):
         self.state[RIDGE], self.state[CONSTANT] = -1.0, constant
 
     @kernel
+    def times(self, move: Floats, out: Floats) -> None:
+        """Write the matrix times a move."""
+        fill(out, 0.0)
+        for e in range(len(move)):
+            if move[e] != 0:
+                axpy(move[e], self.H[e], out)
+
+    @kernel
     def learn(self, move: Floats, change: Floats) -> None:
         """Make the matrix agree with a measured change of the gradient, by the BFGS formula."""
         H, guess = self.H, self.work[0]
         if self.state[CONSTANT]:
             return
-        fill(guess, 0.0)
-        for e in range(len(H)):
-            if move[e] != 0:
-                axpy(move[e], H[e], guess)
+        self.times(move, guess)
         seen, expected = dot(move, change), dot(move, guess)
         if expected > 0 and 0.02 * expected < seen < 20 * expected:
             for e in range(len(H)):
@@ -129,52 +134,3 @@ def sweep(H: Floats, table: Floats, alpha: float, u: Floats, slope: Floats) -> i
             axpy(new - u[e], H[e], slope)
             u[e] = new
     return changes
-
-
-@record
-class BlockGram(NamedTuple):
-    """A `Gram` model under a penalty with groups, minimised by block coordinate descent alone."""
-
-    gram: Gram
-    sweeps: int
-
-    def price(self, grade: float) -> float:
-        return self.gram.price(grade)
-
-    def renew(self, sub: Any, grade: float, exact: bool) -> None:
-        self.gram.renew(sub, grade, exact)
-
-    def learn(self, move: Floats, change: Floats) -> None:
-        self.gram.learn(move, change)
-
-    @kernel
-    def minimise(
-        self,
-        penalty: Blocks,
-        alpha: float,
-        x: Floats,
-        u: Floats,
-        slope: Floats,
-        wanted: float,
-        weights: Floats,
-    ) -> bool:
-        H, (table, starts, members) = self.gram.H, penalty
-        metric, rhs, new = self.gram.work[0], self.gram.work[1], self.gram.work[2]
-        for g in range(len(starts) - 1):
-            for e in members[starts[g] : starts[g + 1]]:
-                metric[e] = 0.0  # Gershgorin's bound on the group's block, at a unit diagonal
-                for f in members[starts[g] : starts[g + 1]]:
-                    metric[e] += abs(H[e, f]) * np.sqrt(H[e, e] / H[f, f]) if H[f, f] > 0 else 0.0
-        for _ in range(self.sweeps):
-            sweep(H, table, alpha, u, slope)
-            for g in range(len(starts) - 1):
-                for e in members[starts[g] : starts[g + 1]]:
-                    rhs[e] = metric[e] * u[e] - slope[e]
-                group_prox(penalty, g, alpha, rhs, metric, new)
-                for e in members[starts[g] : starts[g + 1]]:
-                    if new[e] != u[e]:
-                        axpy(new[e] - u[e], H[e], slope)
-                        u[e] = new[e]
-            if penalty.violation(alpha, u, slope, weights) <= wanted:
-                return True
-        return False

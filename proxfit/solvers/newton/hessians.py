@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from proxfit._utils.jit import kernel
-from proxfit._utils.native import dot
 from proxfit.arrays import TINY, Floats, Index
 from proxfit.backends.views import Costs
 from proxfit.penalties.blocks import Blocks
 from proxfit.problem import CentredProblem, reductions
-from proxfit.solvers.newton import preconditioners, woodbury
+from proxfit.solvers.newton import faces, preconditioners, woodbury
 from proxfit.solvers.newton.descent import Descent
-from proxfit.solvers.newton.faces import CHANGE, MOVE, RHS, Face
-from proxfit.solvers.newton.gram import BlockGram
+from proxfit.solvers.newton.faces import RESIDUAL, Face
+from proxfit.solvers.newton.groups import BlockGram
 from proxfit.solvers.newton.levelling import level, whole_columns
 from proxfit.solvers.newton.preconditioners import NO_CENTRING, Centring, Preconditioner
 
@@ -44,16 +42,12 @@ class Hessian:
 
     def step(self, penalty: Any, face: Face, wanted: float, weights: Floats) -> int:
         """As `Wide.step`, to a residual of `wanted`. Returns the products that it took."""
-        move, change, residual = face.work[MOVE], face.work[CHANGE], face.work[RHS].copy()
-        move[:], change[:], (own, product) = 0.0, 0.0, np.empty((2, len(move)))
-        precondition, most = self._preconditioner(penalty, face)
-        direction, size = np.zeros(len(move)), math.inf
+        faces.begin_conjugate_gradients(face.work)
+        (precondition, most), size = self._preconditioner(penalty, face), math.inf
         for products in range(1, most + 1):  # noqa: B007
-            size = _conjugate(precondition(residual), residual, size, direction)
-            self.times(direction, own)
-            np.multiply(own, face.mask, product)
-            penalty.add_hessian_times(face.work, direction, product)
-            if _advance(size, direction, own, product, weights, face.work, residual) <= wanted:
+            guess = precondition(face.work[RESIDUAL])
+            size, left = faces.conjugate_step(self, penalty, face, guess, size, weights)
+            if left <= wanted:
                 break
         return products
 
@@ -74,36 +68,6 @@ class Hessian:
                 self.length /= min(excess, 10.0)
             u[:], slope[:], self.length = new, slope + change, min(1.3 * self.length, 1.0)
         return bool(penalty.violation(alpha, u, slope, weights) <= wanted)
-
-
-@kernel
-def _conjugate(guess: Floats, residual: Floats, last: float, direction: Floats) -> float:
-    """Turn `direction` towards the preconditioned residual, and return that residual's size."""
-    size = dot(residual, guess)
-    for e in range(len(guess)):
-        direction[e] = guess[e] + size / last * direction[e]
-    return size
-
-
-@kernel
-def _advance(
-    size: float,
-    direction: Floats,
-    own: Floats,
-    product: Floats,
-    weights: Floats,
-    work: Floats,
-    residual: Floats,
-) -> float:
-    """Minimise along `direction`. Returns the squared residual, or 0 if there is no way down."""
-    move, change, curvature, square = work[MOVE], work[CHANGE], dot(direction, product), 0.0
-    length = size / curvature
-    for e in range(len(move) if curvature > 0 < size else 0):
-        move[e] += length * direction[e]
-        change[e] += length * own[e]
-        residual[e] -= length * product[e]
-        square += weights[e] * residual[e] ** 2
-    return square
 
 
 def _positive(diagonal: Floats, scales: Floats) -> Floats:
@@ -129,7 +93,7 @@ class Matrix(Hessian):
         self, penalty: Any, alpha: float, u: Floats, slope: Floats, wanted: float, weights: Floats
     ) -> bool:
         if isinstance(penalty, Blocks):
-            return self.model.minimise(penalty, alpha, u, u, slope, wanted, weights)
+            return self.model.descend(penalty, alpha, u, slope, wanted, weights)
         return super().descend(penalty, alpha, u, slope, wanted, weights)
 
     def _preconditioner(self, penalty: Any, face: Face) -> tuple[Preconditioner, int]:

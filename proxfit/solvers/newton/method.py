@@ -14,7 +14,7 @@ import numpy as np
 from proxfit._utils.jit import generic, kernel
 from proxfit._utils.native import axpy, copy, dot, fill
 from proxfit._utils.records import separate
-from proxfit.arrays import TINY, Floats
+from proxfit.arrays import TINY, Floats, Index
 from proxfit.certificate.from_sums import both_gaps
 from proxfit.problem.centred import ROUNDING
 from proxfit.problem.point import StakeRule, Sums
@@ -69,6 +69,8 @@ class Goal(NamedTuple):
     #: For each entry: its scale as `young` takes it, and one over its squared scale.
     scales: Floats
     weights: Floats
+    #: Rows of entries that have no penalty, and that a softmax lets move together for nothing.
+    shifts: Index
 
 
 class Progress(NamedTuple):
@@ -116,16 +118,10 @@ def follow(
     """
     for row in range(first, len(run.alphas)):
         predicted = predict(run, row, work[TARGET], work[SLOPE])
-        here, steps, content = _solve(
+        here, steps, content = solve(
             sub, model, penalty, run.alphas[row], goal, work, state, here, predicted, log
         )
-        copy(work[X], run.xs[row])
-        copy(work[GRADIENT], run.gradients[row])
-        figures, k = run.figures[row], 0
-        for value in here.sums:
-            figures[k], k = value, k + 1
-        figures[k], figures[k + 1] = here.size, here.shift
-        figures[k + 2], figures[k + 3] = steps, content
+        store(run, row, work, here, steps, content)
         sub.keep(row - first)
         if steps >= goal.budget or state[CRAWLS] >= PATIENCE:
             return row + 1
@@ -135,8 +131,22 @@ def follow(
 compiled_follow = kernel(follow)
 
 
+@generic
+def store(
+    run: Solutions, row: int, work: Floats, here: Evaluation, steps: int, content: bool
+) -> None:
+    """Make the iterate this row of the run."""
+    copy(work[X], run.xs[row])
+    copy(work[GRADIENT], run.gradients[row])
+    figures, k = run.figures[row], 0
+    for value in here.sums:
+        figures[k], k = value, k + 1
+    figures[k], figures[k + 1] = here.size, here.shift
+    figures[k + 2], figures[k + 3] = steps, content
+
+
 @separate
-def _solve(
+def solve(
     sub: Any,
     model: Any,
     penalty: Any,
@@ -148,17 +158,18 @@ def _solve(
     predicted: bool,
     log: Floats,
 ) -> tuple[Evaluation, int, bool]:
+    """Take at most a step for each row of `log`. Returns how many, and whether that was enough."""
     x, gradient, target, slope = work[X], work[GRADIENT], work[TARGET], work[SLOPE]
-    now = _progress(penalty, alpha, goal, x, gradient, here)
+    now = progress(penalty, alpha, goal, x, gradient, here)
     enough, steps, fruitless, renewals = goal.reduction * now.distance, 0, 0, 0
     first, near, state[CRAWLS] = now.distance + TINY, False, 0
     while True:
-        over = now.needed >= 1 or now.distance < enough or steps >= goal.budget
+        over = now.needed >= 1 or now.distance < enough or steps >= len(log)
         over = over or max(fruitless, state[CRAWLS]) >= PATIENCE
         if not state[CURRENT] and (over or fruitless):
             here = sub.evaluate(x, gradient, state[DAMPING])
             state[CURRENT], state[EVALUATIONS] = 1, state[EVALUATIONS] + 1
-            now = _progress(penalty, alpha, goal, x, gradient, here)
+            now = progress(penalty, alpha, goal, x, gradient, here)
             continue
         if over:
             return here, steps, now.needed >= 1
@@ -176,6 +187,7 @@ def _solve(
         wanted *= 0.3 ** min(max(steps - USUAL_STEPS, 0), 12)
         done = model.minimise(penalty, alpha, x, target, slope, wanted * wanted, goal.weights)
         state[CRAWLS] += not done
+        _hold_still(goal.shifts, x, target)
 
         there, length, fell = _search(sub, penalty, alpha, goal, work, state, here)
         if length == 0:
@@ -190,7 +202,7 @@ def _solve(
         copy(work[TRIAL], x)
         copy(work[TRIAL_GRADIENT], gradient)
         objective, before, here = here.sums.height + now.penalty, now.distance, there
-        now = _progress(penalty, alpha, goal, x, gradient, here)
+        now = progress(penalty, alpha, goal, x, gradient, here)
         # Only near the solution is a poor step the model's fault, and not the changing Hessian's.
         near = objective - here.sums.height - now.penalty < NEAR * (
             goal.rule.stake(here.sums) + now.penalty
@@ -207,9 +219,10 @@ def _solve(
 
 
 @generic
-def _progress(
+def progress(
     penalty: Any, alpha: float, goal: Goal, x: Floats, gradient: Floats, here: Evaluation
 ) -> Progress:
+    """Estimate what the certificate would say of `x`."""
     sums = here.sums
     rms = math.sqrt(sums.residual_square)
     violation = math.sqrt(penalty.violation(alpha, x, gradient, goal.weights))
@@ -286,6 +299,17 @@ def _search(
             length *= min(max(best, 0.1), 0.5)
     state[DAMPING] = 0.0 if goal.quadratic else min(max(100 * state[DAMPING], 1e-4), 0.5)
     return here, 0.0, False
+
+
+@kernel
+def _hold_still(shifts: Index, x: Floats, target: Floats) -> None:
+    """Undo common shifts. Rounding starts them, predictions compound them, and they cost digits."""
+    for k in range(len(shifts)):
+        shift = 0.0
+        for e in shifts[k]:
+            shift += (target[e] - x[e]) / shifts.shape[1]
+        for e in shifts[k]:
+            target[e] -= shift
 
 
 @kernel

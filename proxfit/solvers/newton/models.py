@@ -7,7 +7,8 @@ from proxfit.arrays import Floats, Index
 from proxfit.penalties.blocks import Blocks
 from proxfit.solvers.newton.descent import new_descent
 from proxfit.solvers.newton.faces import Wide, new_face
-from proxfit.solvers.newton.gram import BlockGram, new_gram
+from proxfit.solvers.newton.gram import new_gram
+from proxfit.solvers.newton.groups import new_block_gram
 from proxfit.solvers.newton.hessians import FACTOR_STEP, Matrix, Products
 from proxfit.solvers.newton.plans import Plan
 from proxfit.solvers.newton.responses import new_shared_gram, shares
@@ -40,7 +41,9 @@ def build(
     blocks, m = isinstance(penalty, Blocks), len(index)
     compiles = blocks and isinstance(sub, Shared) and sub.compiles
     if blocks and not plan.smooth and plan.model not in space.crawled and shares(space, index):
-        return Model(new_shared_gram(space.problem, penalty, index))
+        shared = new_shared_gram(space.problem, penalty, index)
+        small = m * len(shared.H) <= LARGEST_COMPILED**2
+        return Model(shared, True, sub.compact(1)) if compiles and small else Model(shared)
     if plan.model == "gram":
         return _with_matrix(space, plan, sub, blocks, compiles, scales)
     wide, descent = plan.model == "wide", None
@@ -76,10 +79,10 @@ def _with_matrix(
         m <= LARGEST_COMPILED,
     )
     if not plan.lone and ("gram" in space.crawled or not blocks):
-        return Model(Semismooth(Matrix(BlockGram(gram, SWEEPS_BETWEEN), scales), m))
+        return Model(Semismooth(Matrix(new_block_gram(gram), scales), m))
     if plan.lone and small and not loss.convex and isinstance(sub, Shared):
         return Model(Signed(gram, sub, scales))
-    model = gram if plan.lone else BlockGram(gram, SWEEPS)
+    model = gram if plan.lone else new_block_gram(gram)
     if plan.from_hessian:
         return Model(model, small)
     return Model(model, True, sub.compact(m)) if compiles and small else Model(model)

@@ -23,6 +23,8 @@ ALWAYS_GRAM = 100
 CRAWLING = 2000
 #: Products that take all classes together beat descent once they take this many nanoseconds.
 BLAS_PRODUCTS = 10 * CALL
+#: Nanoseconds for a group's entry in a sweep of descent, beyond its column's products.
+GROUP_ENTRY = 50.0
 #: How much longer the models without a matrix take under a joint loss.
 JOINT_SLOWER = 30
 
@@ -76,12 +78,14 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
     descends = not (smooth or (costs.together and costs.products > BLAS_PRODUCTS))
     if descends:  # descent measures each entry against every class's intercept
         iterative += steps * (space.classes - 1) * (costs.products / 2 + 3 * m * space.classes)
+    if descends and not lone:
+        iterative += products * GROUP_ENTRY * m
     if problem.loss.joint and not smooth:  # there is no descent to find the support without one
         wide, iterative = JOINT_SLOWER * wide, JOINT_SLOWER * iterative
     preferred = problem.rows.remote or (share < 1 and not local)
     if not blocks or m <= ALWAYS_GRAM or (preferred and m <= LARGEST_GRAM):
         gram = 0.0
-    if not lone and "gram" in space.crawled and wide < math.inf:
+    elif not lone and "gram" in space.crawled and wide < math.inf:
         gram = math.inf
 
     model = "gram"

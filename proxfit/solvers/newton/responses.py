@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxfit._utils.jit import inlined, kernel
-from proxfit._utils.native import axpy, fill
+from proxfit._utils.jit import inlined, internal, kernel
+from proxfit._utils.native import axpy, cholesky, copy, dot, fill, solve_lower, solve_upper, total
 from proxfit._utils.records import record
-from proxfit.arrays import Floats, Index
+from proxfit.arrays import TINY, Floats, Index
 from proxfit.backends import Block
 from proxfit.losses import Loss
-from proxfit.penalties.blocks import NORM, Blocks, best, group_prox
+from proxfit.penalties.blocks import LOWER, NORM, UPPER, Blocks, best, group_prox
 from proxfit.problem import CentredProblem
 from proxfit.solvers.newton.hessians import CALL, LARGEST_GRAM
 from proxfit.solvers.newton.plans import ALWAYS_GRAM
@@ -19,13 +19,18 @@ from proxfit.solvers.newton.workspace import Workspace
 #: The most sweeps for one model. A sweep costs next to nothing beside a factorisation for all the
 #: responses together, which is what takes over if these are not enough.
 SWEEPS = 300
+#: The sweeps between extrapolations.
+CYCLE = 6
 #: Nanoseconds for a number of the matrix in a sweep, and the products that a sweep may cost.
 SWEEP_STEP, MOST_PRODUCTS = 0.2, 4
 
 
 @record
 class SharedGram(NamedTuple):
-    """Block coordinate descent, in which a move changes the slopes of its own response alone."""
+    """Block coordinate descent, in which a move changes the slopes of its own response alone.
+
+    Anderson's method extrapolates from every few sweeps.
+    """
 
     #: The Hessian among the working set's columns, and each entry's response and place in it.
     H: Floats
@@ -36,6 +41,9 @@ class SharedGram(NamedTuple):
     #: The model's slopes, with a row for each response; and two vectors of entries.
     slopes: Floats
     work: Floats
+    #: The points and the slopes of a cycle of sweeps, and a matrix and a vector for mixing them.
+    history: Floats
+    mixing: Floats
 
     def price(self, grade: float) -> float:
         return np.inf
@@ -58,28 +66,78 @@ class SharedGram(NamedTuple):
         weights: Floats,
     ) -> bool:
         """As `Gram.minimise`."""
-        (_, responses, places, metric, slopes, work), (table, starts, members) = self, penalty
-        linear, new = work[0], work[1]
+        responses, places, slopes, history = self.responses, self.places, self.slopes, self.history
         fill(slopes.reshape(-1), 0.0)
-        for e in range(len(u)):
-            slopes[responses[e], places[e]] = slope[e]
-        for sweep in range(SWEEPS):
+        for _ in range(SWEEPS // len(self.mixing)):
             for e in range(len(u)):
-                if table[NORM, e] == 0:
-                    linear[e] = metric[e] * u[e] - slopes[responses[e], places[e]]
-                    _move(self, e, best(table, e, alpha, linear[e], metric[e], u[e]), u)
-            for g in range(len(starts) - 1):
-                for e in members[starts[g] : starts[g + 1]]:
-                    linear[e] = metric[e] * u[e] - slopes[responses[e], places[e]]
-                group_prox(penalty, g, alpha, linear, metric, new)
-                for e in members[starts[g] : starts[g + 1]]:
-                    _move(self, e, new[e], u)
-            if sweep % 3 == 2:
+                slopes[responses[e], places[e]] = slope[e]
+            copy(u, history[0, 0])
+            for k in range(1, len(self.mixing)):
+                _sweep(self, penalty, alpha, u)
                 for e in range(len(u)):
-                    slope[e] = slopes[responses[e], places[e]]
-                if penalty.violation(alpha, u, slope, weights) <= wanted:
+                    slope[e] = history[1, k, e] = slopes[responses[e], places[e]]
+                copy(u, history[0, k])
+                if k % 2 and penalty.violation(alpha, u, slope, weights) <= wanted:
                     return True
+            _extrapolate(self, penalty, alpha, u, slope)
         return False
+
+
+@internal
+def _sweep(model: SharedGram, penalty: Blocks, alpha: float, u: Floats) -> None:
+    (_, responses, places, metric, slopes, work, _, _), (table, starts, members) = model, penalty
+    linear, new = work[0], work[1]
+    for e in range(len(u)):
+        if table[NORM, e] == 0:
+            linear[e] = metric[e] * u[e] - slopes[responses[e], places[e]]
+            _move(model, e, best(table, e, alpha, linear[e], metric[e], u[e]), u)
+    for g in range(len(starts) - 1):
+        for e in members[starts[g] : starts[g + 1]]:
+            linear[e] = metric[e] * u[e] - slopes[responses[e], places[e]]
+        group_prox(penalty, g, alpha, linear, metric, new)
+        for e in members[starts[g] : starts[g + 1]]:
+            _move(model, e, new[e], u)
+
+
+@internal
+def _extrapolate(
+    model: SharedGram, penalty: Blocks, alpha: float, u: Floats, slope: Floats
+) -> None:
+    """Go to the mix of the cycle's points whose sweeps cancel best, if the model is lower there."""
+    points, slopes, R, count = (
+        model.history[0],
+        model.history[1],
+        model.mixing,
+        len(model.mixing) - 1,
+    )
+    new, change, mix = model.work[0], model.work[1], R[count, :count]
+    for a in range(count):
+        for e in range(len(u)):
+            change[e] = model.metric[e] * (points[a + 1, e] - points[a, e])
+        for b in range(a, count):
+            product = 0.0
+            for e in range(len(u)):
+                product += change[e] * (points[b + 1, e] - points[b, e])
+            R[a, b] = product
+        R[a, a], mix[a] = R[a, a] * (1 + 1e-10) + TINY, 1.0
+    if not cholesky(R, count):
+        return
+    solve_lower(R, count, mix)
+    solve_upper(R, count, mix)
+    copy(u, new)
+    fill(change, 0.0)
+    for a in range(count - 1):
+        share = mix[a] / total(mix)
+        for e in range(len(u)):
+            new[e] += share * (points[a + 1, e] - u[e])
+            change[e] += share * (slopes[a + 1, e] - slope[e])
+    move, inside = points[0], True
+    for e in range(len(u)):
+        move[e] = new[e] - u[e]
+        inside &= penalty.table[LOWER, e] <= new[e] <= penalty.table[UPPER, e]
+    if inside and dot(move, slope) + dot(move, change) / 2 + penalty.change(alpha, u, new) < 0:
+        copy(new, u)
+        axpy(1.0, change, slope)
 
 
 @inlined
@@ -115,4 +173,5 @@ def new_shared_gram(problem: CentredProblem, penalty: Blocks, index: Index) -> S
         ratios = roots[own, None] / np.where(roots[own] > 0, roots[own], np.inf)
         metric[entries] = (np.abs(H[np.ix_(own, own)]) * ratios).sum(axis=1)
     memory = np.empty((responses[-1] + 1, len(H))), np.empty((2, len(index)))
-    return SharedGram(H, responses, places, metric, *memory)
+    cycle = np.empty((2, CYCLE + 1, len(index))), np.empty((CYCLE + 1, CYCLE + 1))
+    return SharedGram(H, responses, places, metric, *memory, *cycle)

@@ -1,125 +1,109 @@
-"""MCP and SCAD as a series of weighted lassos, each of which lies above the penalty.
-
-Taking each lasso's weights at the last solution converges only linearly. So they are taken where a
-Newton step on the support leads, which under a squared loss is exact once the support is right.
-"""
+"""The engine for MCP and SCAD. At zero they are the lasso, so it chooses and checks as for one."""
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
-from proxfit.arrays import EPS, Floats, Index
+from proxfit.arrays import Floats, Index, Mask
 from proxfit.penalties import ElasticNet
-from proxfit.penalties.blocks import L1
 from proxfit.penalties.concave import Concave
-from proxfit.problem import CentredProblem, Point, reductions
-from proxfit.solvers.newton import starts
+from proxfit.problem import CentredProblem, Point
+from proxfit.solvers.newton import concave, faces, method
 from proxfit.solvers.newton.engine import Engine, Solved
-from proxfit.solvers.newton.hessians import LARGEST_GRAM
+from proxfit.solvers.newton.setups import Setup
 
-#: The share of the tolerance that is left for a change of the weights; the engine has the rest.
-SETTLED = 0.3
-#: The lengths of a Newton step that are tried. Long ones leave a saddle point.
-LENGTHS = np.array([0.0, 1.0, 0.5, 0.25, 0.1, 2.0, 4.0, 16.0])
-#: Added to a unit diagonal, as copied columns or a softmax's intercepts make it singular.
-RIDGE = 1e-10
-#: Below this share of the penalty, a loss that has no minimum is not followed further.
-FADED = 1e-12
-_ONE = np.ones(1)
+#: The tolerance of the lasso that a cold fit starts from.
+LASSO_TOL = 1e-4
+#: The most steps for that lasso, and for a second try at an alpha.
+BUDGET = 100
 
 
 class Reweighting(Engine):
-    """The engine on a lasso whose weights change."""
+    """It solves the lasso until `leave_the_lasso` is called."""
 
-    def __init__(self, problem: CentredProblem, start: Point, solves: int, cold: bool) -> None:
+    def __init__(self, problem: CentredProblem, start: Point, solves: int) -> None:
         assert isinstance(problem.penalty, Concave)
         lasso, self.penalty = copy.copy(problem), problem.penalty
         lasso.penalty = ElasticNet(1.0, 1.0, self.penalty.slopes(np.zeros(problem.n_features)))
         super().__init__(lasso, start, stationary=True, solves=solves)
-        self.shape = start.x.shape
-        if cold and problem.n_features > problem.summary.count:
-            starts.through_larger_alphas(self, 1.0)
-        self.cold = cold
+        self._sd = np.append(np.broadcast_to(self.penalty.sd, problem.n_features), 0.0)
+        self._concave, self._misled = False, np.zeros(1)
 
-    def descend(self, multiple: float, tol: float, budget: int) -> Iterator[Solved]:
-        """Solve one lasso after another until the weights settle."""
-        penalty, scales = self.penalty.times(multiple), self.problem.scales[:-1]
-        guessing, budget = not self.cold, 1 if self.saturated(penalty) else budget
-        while budget > 0:
-            before, w = self.last, self._coefficients()
-            guess = self._newton(penalty) if guessing else w * (not self.cold)
-            self._reweigh(weights := penalty.slopes(guess))
-            steps, objective = 0, before.here.sums.height + penalty.value(w)
-            while not (solved := self.advance(_ONE, tol, budget - steps)).finished:
-                if (steps := steps + max(len(solved.log), 1)) >= budget or self.saturated(penalty):
-                    break
-            steps += max(len(solved.log), 1) * solved.finished
-            budget, self.cold, w = budget - steps, False, self._coefficients()
-            rise = self.last.here.sums.height + penalty.value(w) - objective
-            if guessing and budget > 0 and rise > 0 and rise > 4 * before.point.loss_rounding:
-                self.restart(before.point)  # the loss was too far from its quadratic model
-                guessing, settled = False, False
-            else:
-                change = np.abs(penalty.slopes(w) - weights) - 64 * EPS * weights.max()
-                allowed = SETTLED * tol * self.last.here.sums.residual_square**0.5
-                guessing, settled = True, bool((change <= allowed * scales).all())
-            yield solved._replace(finished=int(settled), steps=np.array([steps]))
-            if settled or self.saturated(penalty):
-                return
+    def leave_the_lasso(self, alpha: float, cold: bool) -> None:
+        """Go on under the concave penalty: from the lasso's solution for `alpha`, if `cold`."""
+        if cold:
+            self._finish(alpha, LASSO_TOL)
+        self._concave, self.setup, self.solutions = True, None, []
 
-    def saturated(self, penalty: Concave) -> bool:
-        """Whether the loss has faded away, as it does once unshrunk columns split the classes."""
-        if self.problem.loss.translates or self.last.here.sums.height > FADED:
-            return False
-        return bool(self.last.here.sums.height < FADED * penalty.value(self._coefficients()))
+    def _new_setup(self, index: Index) -> Setup:
+        setup, penalty = super()._new_setup(index), self.penalty
+        if not self._concave:
+            return setup
+        sd, fades = self._sd[index % len(self._sd)], not self.problem.loss.translates
+        memory = self._misled, faces.new_face(len(sd)), np.empty(len(sd))
+        tangents = concave.Tangents(penalty.curve, float(penalty.alpha), sd, fades, *memory)
+        chosen = concave.follow if setup.follow is method.follow else concave.compiled_follow
 
-    def _coefficients(self) -> Floats:
-        return self.last.x.reshape(self.shape)[..., :-1]
+        def follow(sub: Any, model: Any, *rest: Any) -> int:
+            return chosen(tangents, model if hasattr(model, "times") else sub, sub, model, *rest)
 
-    def _reweigh(self, weights: Floats) -> None:
-        assert self.problem.blocks is not None
-        row = self.problem.blocks.table[L1]
-        row.reshape(self.shape)[..., :-1] = weights
-        if self.setup is not None:
-            self.setup.penalty.table[L1] = row[self.setup.index]
-            if self.setup.penalty.is_smooth() != self.setup.plan.smooth:
-                self.setup = None
+        setup.follow = follow  # type: ignore[assignment]
+        return setup
 
-    def _newton(self, penalty: Concave) -> Floats:
-        """The coefficients along a Newton step on the support at which the model is lowest."""
-        problem, x, w = self.problem, self.last.x.reshape(self.shape), self._coefficients()
-        index = np.flatnonzero(problem.join(w != 0, np.ones(())))
-        concavity = problem.join(penalty.concavity(w), np.zeros(())).ravel()[index]
-        if not concavity.any() or len(index) > LARGEST_GRAM:
-            return w
-        (hessian,) = problem.sum(reductions.gram, x, index, 0.0)
-        gradient, start = self.last.gradient[index], x.ravel()[index]
-        slope = problem.join(penalty.slopes(w) * np.sign(w), np.zeros(())).ravel()[index]
-        step = _descent(hessian, concavity, gradient + slope)
-        points = start + LENGTHS[:, None] * step
-        points[(points * start < 0) & (slope != 0)] = 0.0
-        moves = points - start
-        model = moves @ gradient + ((moves @ hessian) * moves).sum(axis=1) / 2
-        model += _values(penalty, points, index, self.shape[-1])
-        guess = np.zeros(self.shape)
-        guess.ravel()[index] = points[np.nanargmin(model)]
-        return guess[..., :-1]
+    def _finish(self, alpha: float, tol: float) -> Solved:
+        budget = BUDGET
+        while not (solved := self.advance(np.array([alpha]), tol, budget)).finished:
+            if (budget := budget - max(len(solved.log), 1)) <= 0:
+                break
+        return solved
 
+    def looking_back(
+        self, runs: Iterator[tuple[Point, Index]], alphas: Floats, tol: float
+    ) -> Iterator[tuple[Point, Index]]:
+        """A path's runs, with some points replaced by lower ones from the next alpha.
 
-def _descent(hessian: Floats, concavity: Floats, gradient: Floats) -> Floats:
-    """The Newton step, with any negative curvature taken as positive."""
-    scale = np.sqrt(hessian.diagonal() + concavity + EPS**2 * hessian.max())
-    matrix = (hessian - np.diag(concavity - RIDGE * scale**2)) / scale / scale[:, None]
-    _, step, failed = dposv(matrix, -gradient / scale)
-    if failed and np.isfinite(matrix).all():
-        values, vectors = np.linalg.eigh(matrix)
-        step = vectors @ (-gradient / scale @ vectors / (np.abs(values) + RIDGE))
-    return np.nan_to_num(step / scale)
+        A column that leaves the support may mark a jump to another branch of local minima. The old
+        branch is shallow near its end, so the new one is tried at the alpha before the jump.
+        """
+        held: tuple[float, Point, Index] | None = None
+        for points, steps in runs:
+            points, first, last = _kept(points), 0, len(steps) - 1
+            if held is not None:
+                yield self._lower(held[0], held[1], points[:1], tol), held[2]
+            for k in np.flatnonzero(_leaves(points.w[:-1], points.w[1:])).tolist():
+                if k > first:
+                    yield points[first:k], steps[first:k]
+                lower = self._lower(alphas[k], points[k : k + 1], points[k + 1 : k + 2], tol)
+                yield lower, steps[k : (first := k + 1)]
+            if last > first:
+                yield points[first:last], steps[first:last]
+            held, alphas = (alphas[last], points[last:], steps[last:]), alphas[last + 1 :]
+        if held is not None:
+            yield held[1:]
+
+    def _lower(self, alpha: float, old: Point, following: Point, tol: float) -> Point:
+        """`old`, or any lower solution for `alpha` that the `following` one leads to."""
+        if not _leaves(old.w, following.w).any():
+            return old
+        last, solutions, penalty = self.point, self.solutions, self.penalty.times(alpha)
+        self.restart(following[0])
+        solved = self._finish(alpha, tol)
+        new = _kept(solved.found.points(self.problem, 1))
+        self.restart(last)
+        self.solutions = solutions
+        before, after = (point.sums.height[0] + penalty.value(point.w[0]) for point in (old, new))
+        content = solved.finished and solved.found.figures[0, -1]
+        return new if content and after < (1 - tol) * before else old
 
 
-def _values(penalty: Concave, points: Floats, index: Index, width: int) -> Floats:
-    """The penalty at each row of `points`, whose columns are the entries `index` of `x`."""
-    sd = np.append(np.broadcast_to(penalty.sd, width - 1), 0.0)[index % width]
-    return penalty.of_sizes(sd * np.abs(points)).sum(axis=1)
+def _leaves(before: Floats, after: Floats) -> Mask:
+    """For each of a run's coefficients, whether one that was in use is zero afterwards."""
+    return np.asarray(((before != 0) & (after == 0)).any(axis=tuple(range(1, before.ndim))))
+
+
+def _kept(points: Point) -> Point:
+    """A run that the engine's next one will not overwrite."""
+    return replace(points, x=points.x.copy(), gradient=points.gradient.copy())

@@ -37,7 +37,7 @@ class Semismooth:
         weights: Floats,
     ) -> bool:
         """As `Gram.minimise`. There is no stronger method to ask for, so it is always done."""
-        if not settle(self.hessian, penalty, alpha, u, slope, wanted, weights, self.face):
+        if not settle(self.hessian, penalty, alpha, u, slope, wanted, weights, self.face, True):
             self._on_the_dual(penalty, alpha, u, slope, wanted, weights)
         return True
 

@@ -29,7 +29,7 @@ MISSED = 0.2
 
 
 class Units(NamedTuple):
-    """A number for each entry, from its column's scale."""
+    """A number for each entry, from its column's scale; and `Goal.shifts`."""
 
     #: The scale, with 1 in place of 0; and as it is.
     scales: Floats
@@ -37,6 +37,7 @@ class Units(NamedTuple):
     #: The scale as `Blocks.young` takes it, and one over its square.
     dual: Floats
     weights: Floats
+    shifts: Index
 
 
 class Places(NamedTuple):
@@ -72,9 +73,9 @@ class Compact(NamedTuple):
     @internal
     def evaluate(self, x: Floats, gradient: Floats, damping: float) -> Evaluation:
         """Write the gradient at `x`, and leave the rows' Hessian weights with this `damping`."""
-        _scatter(self.places.flat, x, self.W, self.G)
+        scatter(self.places.flat, x, self.W, self.G)
         fused.evaluate(self.rows, self.loss, self.W, self.G, damping)
-        return _collect(self.places, x, self.G, self.rows.totals, gradient)
+        return collect(self.places, x, self.G, self.rows.totals, gradient)
 
     def hessian(self, H: Floats, share: float, rough: bool) -> None:
         """Write the Hessian at the last evaluation, from about this share of the rows."""
@@ -83,20 +84,21 @@ class Compact(NamedTuple):
     @internal
     def times(self, move: Floats, out: Floats) -> None:
         """Write the Hessian at the last evaluation times a move."""
-        _scatter(self.places.flat, move, self.W, self.G)
+        scatter(self.places.flat, move, self.W, self.G)
         self.rows.add_hessian_times(self.W, self.G)
-        _collect(self.places, move, self.G, self.rows.totals, out)
+        collect(self.places, move, self.G, self.rows.totals, out)
 
     @internal
     def keep(self, row: int) -> None:
         """Keep the last evaluation as this row of the run."""
-        _keep(self.kept, row, self.rows.residual, self.G)
+        keep_rows(self.kept, row, self.rows.residual, self.G)
         if self.rows.coupling.size:
             fused.class_overlap(self.rows.coupling, self.kept.overlaps[row])
 
 
 @kernel
-def _scatter(flat: Index, x: Floats, W: Floats, G: Floats) -> None:
+def scatter(flat: Index, x: Floats, W: Floats, G: Floats) -> None:
+    """Put `x` in its places in `W`, and clear `G`."""
     coefficients = W.reshape(-1)
     for e in range(len(x)):
         coefficients[flat[e]] = x[e]
@@ -104,7 +106,8 @@ def _scatter(flat: Index, x: Floats, W: Floats, G: Floats) -> None:
 
 
 @kernel
-def _collect(places: Places, x: Floats, G: Floats, totals: Floats, gradient: Floats) -> Evaluation:
+def collect(places: Places, x: Floats, G: Floats, totals: Floats, gradient: Floats) -> Evaluation:
+    """Take the `gradient` from `G`, and the rest from the rows' `totals`."""
     whole, size, shift = G.reshape(-1), 0.0, 0.0
     for e in range(len(x)):
         gradient[e], size = whole[places.flat[e]], size + abs(x[e]) * places.sizes[e]
@@ -118,7 +121,8 @@ def _collect(places: Places, x: Floats, G: Floats, totals: Floats, gradient: Flo
 
 
 @generic
-def _keep(kept: Kept, row: int, residual: Floats, G: Floats) -> None:
+def keep_rows(kept: Kept, row: int, residual: Floats, G: Floats) -> None:
+    """Keep what the columns outside the working set need, as this row of the run."""
     for c in range(kept.values.shape[1]):
         copy(residual[c] if kept.of_rows else G[c], kept.values[row, c])
 
@@ -192,7 +196,7 @@ class Shared:
         #: Whether it has a `compact` form.
         self.compiles = isinstance(formulas.loss, Compiled) and len(runs) == 1
 
-    def compact(self, size: int) -> Compact:
+    def compact(self, size: int) -> Any:
         """Its one part as kernels take it, with memory for a Hessian of `size` entries."""
         rows, loss, scales = self.rows, self.formulas.loss, self.scales[:size]
         assert isinstance(loss, Compiled)
@@ -207,7 +211,7 @@ class Shared:
                 work(self.parts[k], self._Gs[k])
 
         self._Gs[1:] = 0.0
-        _scatter(self.places.flat, x, self.W, self._Gs[0])
+        scatter(self.places.flat, x, self.W, self._Gs[0])
         threads.map(some, range(len(self.parts)))
         for G in self._Gs[1:]:
             self._Gs[0] += G
@@ -218,7 +222,7 @@ class Shared:
         self.last, totals = (x.copy(), damping), self.parts[0].totals
         for rows in self.parts[1:]:
             totals += rows.totals
-        return _collect(self.places, x, G, totals, gradient)
+        return collect(self.places, x, G, totals, gradient)
 
     def hessian(self, H: Floats, share: float, rough: bool) -> None:
         def some(run: Sequence[Fused]) -> Floats:
@@ -233,7 +237,7 @@ class Shared:
 
     def keep(self, row: int) -> None:
         rows = self.parts[0]
-        _keep(self.kept, row, rows.residual, self._Gs[0])
+        keep_rows(self.kept, row, rows.residual, self._Gs[0])
         if rows.coupling.size:
             np.matmul(rows.coupling, rows.coupling.T, self.kept.overlaps[row])
 

@@ -37,12 +37,19 @@ class Workspace:
         #: Whether a quadratic loss may be evaluated from its Hessian, which costs digits.
         self.may_round = False
         self._memory = np.empty((2, 0, self.size))
+        self._shifts = np.empty((0, self.classes), np.intp)
+        if self.classes > 1 and problem.loss.defines("coupling") and problem.blocks is not None:
+            free = np.flatnonzero(problem.blocks.free().reshape(self.classes, -1).all(axis=0))
+            self._shifts = free[:, None] + self.width * np.arange(self.classes)
 
     def units(self, index: Index) -> Units:
         """The units of the entries `index` of `x.ravel()`."""
         columns = index % self.width if self.classes > 1 else index
         scales, sizes = self.problem.scales[columns], self.problem.sizes[columns]
-        return Units(scales, sizes, sizes * (columns < self.width - 1), scales**-2)
+        if len(shifts := self._shifts):
+            places = np.searchsorted(index, shifts)
+            shifts = places[(index[places] == shifts).all(axis=1)]
+        return Units(scales, sizes, sizes * (columns < self.width - 1), scales**-2, shifts)
 
     def entries(self, index: Index) -> Entries:
         """Those entries, with X's columns as their slots."""
