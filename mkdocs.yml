@@ -69,6 +69,7 @@ nav:
       - Summary and method: benchmarks.md
       - Real jobs: benchmarks-real-jobs.md
       - Generated workloads: benchmarks-workloads.md
+      - Survival, insurance and more: benchmarks-families.md
       - Cross-validation: benchmarks-cross-validation.md
       - Cliffs: benchmarks-cliffs.md
       - First-order solvers: benchmarks-first-order.md

@@ -1,6 +1,6 @@
 """Survival, insurance, multi-output and MCP paths of 100 alphas, beside each peer that has them.
 
-python -m validation.family_jobs --data FOLDER [--jobs NAME ...]
+python -m validation.family_jobs --data FOLDER [--jobs NAME ...] [--output FOLDER]
 
 Dense columns are standardised beforehand, so every solver gets the same arrays. An answer counts
 when it is within 1e-6 of the optimum at every alpha, as a share of the height above the least loss.
@@ -25,27 +25,38 @@ from sklearn.linear_model import enet_path
 from threadpoolctl import threadpool_limits
 
 import proxfit as pf
-from proxfit._utils.tables import TextTable
 from proxfit.paths.continuation import alpha_max
 from proxfit.studies import Data
 from proxfit.studies.adapters import Adelie, Glmnet, Glum, Skglm
 from proxfit.studies.adapters.worker import Worker
 from proxfit.studies.timing import timed
 from validation import data
-from validation.speed import meters
+from validation.speed import families, meters, pages
+from validation.speed.families import Outcome
+from validation.speed.races import US
+from validation.speed.results import Results
 
 ACCURACY = 1e-6
 LASSO, SHARED = pf.ElasticNet(1, 1), pf.GroupElasticNet(1, 1, across_outputs=True)
-#: name: the data, the loss, the penalty, and the first alpha over the last
-JOBS: dict[str, tuple[str, str, Any, float]] = {
-    "dlbcl_cox": ("dlbcl", "cox", LASSO, 100),
-    "flchain_cox": ("flchain", "cox", LASSO, 1000),
-    "car_tweedie": ("car_insurance", "tweedie", LASSO, 1000),
-    "car_gamma": ("car_insurance", "gamma", LASSO, 1000),
-    "yeast_responses": ("yeast", "responses", SHARED, 100),
-    "srbct_grouped": ("srbct", "multinomial", SHARED, 100),
-    "reuters8_grouped": ("reuters8", "multinomial", SHARED, 100),
-    "riboflavin_mcp": ("riboflavin", "squared", pf.penalties.MCP(), 20),
+#: model: the loss as the peers' scripts name it, the same for proxfit, and the penalty
+MODELS: dict[str, tuple[str, Any, Any]] = {
+    "Cox": ("cox", pf.losses.Cox("breslow"), LASSO),
+    "Tweedie": ("tweedie", "tweedie", LASSO),
+    "Gamma": ("gamma", "gamma", LASSO),
+    "responses": ("responses", "squared", SHARED),
+    "grouped": ("multinomial", "multinomial", SHARED),
+    "MCP": ("squared", "squared", pf.penalties.MCP()),
+}
+#: name: the data, the model, and the first alpha over the last
+JOBS = {
+    "dlbcl_cox": ("dlbcl", "Cox", 100),
+    "flchain_cox": ("flchain", "Cox", 1000),
+    "car_tweedie": ("car_insurance", "Tweedie", 1000),
+    "car_gamma": ("car_insurance", "Gamma", 1000),
+    "yeast_responses": ("yeast", "responses", 100),
+    "srbct_grouped": ("srbct", "grouped", 100),
+    "reuters8_grouped": ("reuters8", "grouped", 100),
+    "riboflavin_mcp": ("riboflavin", "MCP", 20),
 }
 #: Given a tolerance and a limit on the seconds: the seconds, the coefficients and the intercepts.
 Fit = Callable[[float, float], tuple[float, Any, Any]]
@@ -70,23 +81,27 @@ class Job(NamedTuple):
 
 def make(folder: Path, name: str) -> Job:
     """The job of this name."""
-    source, kind, penalty, depth = JOBS[name]
-    (X, file), weight, loss = data.arrays(folder, source), None, kind
-    if kind == "cox":
-        # glmnet needs positive times, and censored ones after the events that they tie with.
-        y = np.column_stack(
-            [rankdata(file["time"], "dense") + (1 - file["event"]) / 2, file["event"]]
-        )
-        loss = pf.losses.Cox("breslow")
-    elif kind == "gamma":
+    source, model, depth = JOBS[name]
+    X, file = data.arrays(folder, source)
+    if model == "Cox":
+        return build(X, np.column_stack([file["time"], file["event"]]), model, depth)
+    if model == "Gamma":
         X, y, weight = (a[file["has_claim"]] for a in (X, file["severity"], file["counts"]))
-    else:
-        y, weight = file["y"], file.get("exposure")
+        return build(X, y, model, depth, weight)
+    return build(X, file["y"], model, depth, file.get("exposure"))
+
+
+def build(X: Any, y: np.ndarray, model: str, depth: float, weight: Any = None) -> Job:
+    """A path for one of the `MODELS`."""
+    kind, loss, penalty = MODELS[model]
+    if model == "Cox":
+        # glmnet needs positive times, and censored ones after the events that they tie with.
+        y = np.column_stack([rankdata(y[:, 0], "dense") + (1 - y[:, 1]) / 2, y[:, 1]])
     if not sp.issparse(X):
-        X = np.ascontiguousarray((X - X.mean(axis=0)) / X.std(axis=0))
-    problem = pf.Problem(X, y, "squared" if kind == "responses" else loss, penalty, weight)
+        X = np.ascontiguousarray((X - X.mean(axis=0)) / np.where(np.ptp(X, 0), X.std(axis=0), 1))
+    problem = pf.Problem(X, y, loss, penalty, weight)
     alphas = alpha_max(problem) * np.geomspace(1, 1 / depth, 100)
-    return Job(problem, Data(X, y, kind, alphas, 1.0, kind != "cox", weight))
+    return Job(problem, Data(X, y, kind, alphas, 1.0, model != "Cox", weight))
 
 
 def by_script(peer: Worker, job: Job, tol: float, limit: float) -> tuple[float, Any, Any]:
@@ -147,69 +162,84 @@ def peers(job: Job) -> dict[str, tuple[Fit, tuple[float, ...]]]:
                 found[peer.package] = partial(by_script, peer, job), peer.tolerances[3:]
     if kind in ("gamma", "tweedie") and Glum().version():
         found["glum"] = partial(in_process, Glum().fit, job), (0.1, 0.01, *ladder)
-    if kind == "responses":
+    if kind == "responses" and not job.data.sparse:
         found["scikit-learn"] = partial(in_process, _scikit_learn, job), ladder
     if not job.problem.penalty.convex and Skglm().version():
         found["skglm"] = partial(in_process, _skglm, job), ladder
     return found
 
 
-def race(job: Job, limit: float) -> Iterator[list[str]]:
-    """A row for proxfit, and one for each peer."""
-    best, convex = (
-        job.path(1e-10 if job.problem.penalty.convex else ACCURACY),
-        job.problem.penalty.convex,
-    )
-    ours = meters.best_of(job.path)
+def race(job: Job, limit: float, max_lead: float = math.inf, among: Any = None) -> dict[str, Any]:
+    """The job's size and each solver's `Outcome`, as plain values.
+
+    A peer is given up when one fit takes `limit` seconds, or `max_lead` times as long as proxfit.
+    Only those whose names are `among` these take part, if any are given.
+    """
+    convex, path, ours = job.problem.penalty.convex, job.path(), meters.best_of(job.path)
+    best = job.path(1e-10).objectives if convex else path.objectives
 
     def excess(coefs: Any, intercepts: Any) -> np.ndarray:
         values = [problem.objective(*answer) for problem, *answer in job.each(coefs, intercepts)]
-        return (values - best.objectives) / (best.objectives - job.problem.summary.least)
+        return (values - best) / (best - job.problem.summary.least)
 
     def error(*answers: Any) -> float:
         if convex:
             return float(excess(*answers).max())
         return max(pf.certify(*fit).prox_residual for fit in job.each(*answers))
 
-    path = job.path()
-    yield ["proxfit", f"{ours:.3g}", "", f"error {error(path.coefs, path.intercepts):.0e}"]
-    for name, (fit, ladder) in peers(job).items():
-        seconds, remark = 0.0, "never within the accuracy"
-        try:
-            for tol in ladder:
+    def climb(fit: Fit, ladder: tuple[float, ...]) -> Outcome:
+        for tol in ladder:
+            try:
                 seconds, *answers = fit(tol, limit)
-                if (left := error(*answers)) <= ACCURACY:
-                    break
-                remark = f"or more: error {left:.0e} at tol={tol:g}"
+            except TimeoutError:
+                return Outcome(limit, "timeout", f"given up at tol={tol:g}")
+            except RuntimeError as failure:
+                return Outcome(0.0, "failed", f"at tol={tol:g} {failure}")
+            remark = f"error {(left := error(*answers)):.0e} at tol={tol:g}"
             if left <= ACCURACY:
-                again = {name: lambda fit=fit, tol=tol: fit(tol, math.inf)[0]}
-                seconds = min(seconds, meters.best_times(again)[name]) if seconds < 5 else seconds
-                remark = f"error {left:.0e} at tol={tol:g}"
-            if not convex:
-                above = excess(*answers)
-                counts = (above > ACCURACY).sum(), (above < -ACCURACY).sum()
-                remark += "; above proxfit at {} alphas and below at {}".format(*counts)
-        except TimeoutError:
-            seconds, remark = limit, f"or more: not finished at tol={tol:g}"
-        except RuntimeError as failure:
-            remark += f"; at tol={tol:g} {failure}"
-        yield [name, f"{seconds:.3g}", f"{seconds / ours:.1f}", remark]
+                break
+            if seconds >= limit:
+                return Outcome(seconds, "timeout", remark)
+        else:
+            return Outcome(seconds, "failed", remark)
+        if seconds < meters.BUDGET:
+            again = meters.best_times({"": lambda: fit(tol, math.inf)[0]})
+            seconds = min(seconds, *again.values())
+        if not convex:
+            counts = ((sign * excess(*answers) > ACCURACY).sum() for sign in (1, -1))
+            remark += "; its objective is higher at {} alphas and lower at {}".format(*counts)
+        return Outcome(seconds, "ok", remark)
+
+    limit, left = min(limit, max_lead * ours), error(path.coefs, path.intercepts)
+    found = {US: Outcome(ours, "ok" if left <= ACCURACY else "failed", f"error {left:.0e}")}
+    found |= {k: climb(*peer) for k, peer in peers(job).items() if among is None or k in among}
+    size = "{:,} x {:,}".format(*job.data.X.shape)
+    return {"size": size, "solvers": {name: list(outcome) for name, outcome in found.items()}}
 
 
-def main() -> int:
+def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     data.add_folder(parser)
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS), metavar="NAME")
-    parser.add_argument("--limit", type=float, default=30.0, help="the most seconds for one fit")
-    arguments = parser.parse_args()
+    add = parser.add_argument
+    add("--jobs", nargs="+", choices=JOBS, default=list(JOBS), metavar="NAME")
+    add("--limit", type=float, default=6.0, help="the most seconds for a peer's fit (default: 6)")
+    add("--output", type=Path, metavar="FOLDER",
+        help="add the outcome to the benchmark pages under this folder, such as .")  # fmt: skip
+    arguments = parser.parse_args(argv)
     if reason := data.missing(arguments.data):
         print(f"skipped: {reason}")
         return 0
+    found = {}
     with threadpool_limits(1):
         for name in arguments.jobs:
-            rows = race(make(arguments.data, name), arguments.limit)
-            table = TextTable([name, "seconds", "over proxfit", ""], rows, "lrrl")
-            print(table.plain(), end="\n\n", flush=True)
+            found[name] = race(make(arguments.data, name), arguments.limit)
+            print(families.details({name: found[name]}).plain(), end="\n\n", flush=True)
+    print(families.leads(found).plain())
+    if arguments.output:
+        results = Results(arguments.output)
+        for name, result in found.items():
+            results.save("families", name, result, [Glmnet(), Adelie(), Glum(), Skglm()])
+        pages.write(results)
     return 0
 
 

@@ -12,18 +12,19 @@ import math
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.model_selection import KFold, StratifiedKFold
+from threadpoolctl import threadpool_limits
 
 from proxfit._utils.tables import TextTable
-from proxfit.losses import LOSSES
+from proxfit.losses import LOSSES, Cox, MultiSquared
 from proxfit.studies.generators import SIGNAL, draw_targets
-from validation import workloads
+from validation import family_jobs, workloads
 from validation.real_jobs import Job, largest_alpha
-from validation.speed import pages, races
+from validation.speed import families, pages, races
 from validation.speed.entrants import Proxfit, add_peer_options, peers
 from validation.speed.races import US, Limits, Race
 from validation.speed.results import Results
@@ -39,6 +40,15 @@ STORAGES = ["dense", "dense", "by columns", "CSR", "CSC", "full CSR", "mostly ze
 CORRELATIONS = ["none", "0.5", "0.9", "0.99", "all 0.5", "all 0.9", "random walk"]
 #: The most entries of a sparse X, which is drawn as a dense one.
 MOST_ENTRIES = 2e7
+#: The models of `family_jobs` that are more than a loss's name, with the loss that draws their y.
+MODELS = {
+    "Cox": Cox(),
+    "responses": MultiSquared(),
+    "grouped": LOSSES["multinomial"],
+    "MCP": LOSSES["squared"],
+}
+#: The share of the draws that have one of them; and MCP's most depth, as it soon fits wide data.
+MODEL_SHARE, MCP_DEPTH = 0.2, 50.0
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,7 @@ class Draw:
     correlation: str
     #: Whether the columns have their own units and means.
     raw: bool
+    #: A loss's name, or one of the `MODELS`.
     loss: str
     classes: int
     l1_ratio: float
@@ -62,16 +73,16 @@ class Draw:
 
     def __str__(self) -> str:
         share = f" {self.density:.1%}" * (self.density < 1)
-        loss = f"{self.classes} classes" if self.classes > 1 else self.loss
+        loss = f"{self.loss} of {self.classes}" if self.classes > 1 else self.loss
         return (
             f"{self.rows:,} x {self.columns:,} {self.storage}{share}{', raw' * self.raw}, "
             f"correlation {self.correlation}, {loss}, l1_ratio {self.l1_ratio:g}, "
             f"depth {self.depth:,.0f}, {self.interface}"
         )
 
-    def job(self) -> Job:
-        """Its arrays and alphas."""
-        rng, loss = np.random.default_rng([*self.seed, 1]), LOSSES[self.loss]
+    def job(self) -> Any:
+        """Its arrays and alphas: a `Job`, or for one of the `MODELS` that of `family_jobs`."""
+        rng, loss = np.random.default_rng([*self.seed, 1]), (LOSSES | MODELS)[self.loss]
         X = self._matrix(rng)
         used = rng.permutation(self.columns)[: round(_between(rng, 2, max(self.columns / 2, 3)))]
         z = X[:, used] @ rng.standard_normal((len(used), self.classes))
@@ -86,6 +97,8 @@ class Draw:
             )
         if self.storage.endswith(("CSR", "CSC")):
             X = sp.csr_matrix(X)
+        if self.loss in MODELS:
+            return family_jobs.build(X, y, self.loss, self.depth)
         top = largest_alpha(X, y, self.loss) / (self.l1_ratio or 1.0)
         count = 1 if self.interface in ("array", "frame") else 100
         return Job(
@@ -115,6 +128,15 @@ class Draw:
         return Proxfit(order=order, frame=self.interface == "frame", folds=folds)
 
 
+class Verdict(NamedTuple):
+    """A draw's lead, its row of the table, a line about it, and every solver's time."""
+
+    lead: float
+    row: list[Any]
+    summary: str
+    every: TextTable
+
+
 def _between(rng: np.random.Generator, low: float, high: float, size: Any = None) -> Any:
     return np.exp(rng.uniform(math.log(low), math.log(high), size))
 
@@ -127,10 +149,14 @@ def draw(seed: int, number: int) -> Draw:
         return list(options)[rng.integers(len(options))]
 
     interface, loss, l1_ratio = pick(INTERFACES), pick(LOSSES), pick([0.0, 0.1, 0.5, 0.9, 1.0])
-    storage = pick([s for s in STORAGES if interface != "frame" or "CS" not in s])
+    if (other := np.random.default_rng([seed, number, 2])).random() < MODEL_SHARE:
+        interface, loss, l1_ratio = "path", list(MODELS)[other.integers(len(MODELS))], 1.0
+    dense = interface == "frame" or loss == "MCP"
+    storage = pick([s for s in STORAGES if not dense or "CS" not in s])
     while True:
         n, p = round(_between(rng, 40, 100_000)), round(_between(rng, 3, 20_000))
-        classes = round(_between(rng, 3, min(60, n / 10))) if LOSSES[loss].multiclass else 1
+        several = (LOSSES | MODELS)[loss].multiclass
+        classes = round(_between(rng, 3, min(60, n / 10))) if several else 1
         density = 1.0
         if storage in ("CSR", "CSC", "mostly zeros", "one-hot"):
             density = max(_between(rng, 0.002 if "CS" in storage else 0.02, 0.3), 2 / min(n, p))
@@ -138,17 +164,25 @@ def draw(seed: int, number: int) -> Draw:
         if stored * classes <= INTERFACES[interface] and n * p <= MOST_ENTRIES:
             break
     depth = _between(rng, 3 if interface in ("array", "frame") else 30, 1e4 if n > p else 1e3)
-    design = storage, float(density), pick(CORRELATIONS), bool(rng.random() < 0.3)
+    depth = min(depth, MCP_DEPTH) if loss == "MCP" else depth
+    design = storage, float(density), pick(CORRELATIONS), rng.random() < 0.3 and loss in LOSSES
     return Draw((seed, number), n, p, *design, loss, classes, l1_ratio, float(depth), interface)
 
 
-def measure(drawn: Draw, field: dict[str, Any], limits: Limits) -> Race:
+def measure(drawn: Draw, field: dict[str, Any], limits: Limits) -> Verdict:
     """Race a draw. A loss that few peers take is also fitted as its plainer sibling."""
-    job = drawn.job()
+    job, name = drawn.job(), str(drawn.seed[1])
+    if drawn.loss in MODELS:
+        with threadpool_limits(1):
+            result = family_jobs.race(job, limits.time_limit, limits.max_lead, field)
+        lead, row = families.judged(name, result)
+        summary = "proxfit {1} ms; {2} {3} ms; lead {4}".format(*row)
+        return Verdict(lead, row, summary, families.details({name: result}))
     plain = {"huber": "squared", "squared_hinge": "logistic"}.get(job.loss)
     siblings = {plain: replace(job, loss=plain).task()} if plain else {}
-    name = str(drawn.seed[1])
-    return races.race(name, job.task(), drawn.entrant(job), field, limits, siblings=siblings)
+    race = races.race(name, job.task(), drawn.entrant(job), field, limits, siblings=siblings)
+    every = TextTable(None, ([k, race.cell(k)] for k in race.runs), "lr")
+    return Verdict(*judged(race), str(race), every)
 
 
 def judged(race: Race) -> tuple[float, list[Any]]:
@@ -184,11 +218,11 @@ def main(argv: list[str] | None = None) -> int:
         for number in arguments.only or range(arguments.draws):
             drawn = draw(arguments.seed, number)
             print(f"[{time.monotonic() - began:4.0f} s] {number}: {drawn}", flush=True)
-            race = measure(drawn, field, limits)
-            print(f"         {race}", flush=True)
+            lead, row, summary, every = measure(drawn, field, limits)
+            print(f"         {summary}", flush=True)
             if arguments.only:
-                print(TextTable(None, ([k, race.cell(k)] for k in race.runs), "lr").plain(" " * 9))
-            found.append((*judged(race), drawn))
+                print(every.plain(" " * 9))
+            found.append((lead, row, drawn))
     except KeyboardInterrupt:
         interrupted = True
     ranked = sorted((entry for entry in found if not math.isnan(entry[0])), key=lambda e: e[0])

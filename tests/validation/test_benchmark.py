@@ -196,14 +196,18 @@ def test_thinning_a_study_keeps_its_tables():
 def test_the_draws_repeat_and_cover_every_kind():
     draws = [sweep.draw(3, number) for number in range(200)]
     assert draws[17] == sweep.draw(3, 17) != sweep.draw(4, 17)
-    kinds = {"storage": sweep.STORAGES, "interface": sweep.INTERFACES, "loss": LOSSES}
+    kinds = {
+        "storage": sweep.STORAGES,
+        "interface": sweep.INTERFACES,
+        "loss": LOSSES | sweep.MODELS,
+    }
     for field, options in (kinds | {"correlation": sweep.CORRELATIONS}).items():
         assert {getattr(drawn, field) for drawn in draws} == set(options)
     for drawn in (d for d in draws if d.rows * d.columns < 20_000):
-        job = drawn.job()
+        job, again = (getattr(each, "data", each) for each in (drawn.job(), drawn.job()))
         assert job.X.shape == (drawn.rows, drawn.columns) and 0 < job.alphas[-1] < math.inf
         assert sp.issparse(job.X) == ("CS" in drawn.storage)
-        np.testing.assert_array_equal(job.y, drawn.job().y)
+        np.testing.assert_array_equal(job.y, again.y)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import Any
 
 from proxfit._utils.tables import Cell, TextTable, figure
 from validation import real_jobs, scaling
-from validation.speed import charts, cliffs, races, sections
+from validation.speed import charts, cliffs, families, races, sections
 from validation.speed.entrants import PEERS
 from validation.speed.races import US, Limits, Race, ratio
 from validation.speed.results import RACED, Results
@@ -23,6 +23,7 @@ PAGES = {
     "benchmarks": [],
     "benchmarks-real-jobs": ["real"],
     "benchmarks-workloads": ["workloads"],
+    "benchmarks-families": ["families"],
     "benchmarks-cross-validation": ["cv"],
     "benchmarks-cliffs": ["cliffs", "sweep"],
     "benchmarks-first-order": ["first_order"],
@@ -50,6 +51,8 @@ def write(results: Results) -> None:
         if section in RACED:
             fields[f"{section}_peers"] = _every_peer(found).markdown() if found else ABSENT
             fields[f"{section}_settings"] = _settings(found).markdown() if found else ABSENT
+    found = results.rows("families")
+    fields["families_details"] = families.details(found).markdown() if found else ABSENT
     for section, found in {"real": real, "workloads": made}.items():
         raced = [race for race in found.values() if race.peer]
         fields[f"{section}_chart"] = charts.leads(raced, results.docs, section) if raced else ""
@@ -209,6 +212,7 @@ TABLES: dict[str, Callable[[dict[str, Any]], TextTable]] = {
     "workloads": _races,
     "cliffs": _cliffs,
     "sweep": _sweep,
+    "families": families.leads,
     "cv": _cv,
     "small": _small,
     "predict": _predict,

@@ -32,11 +32,13 @@ class Results:
     def __init__(self, root: Path) -> None:
         self.folder, self.docs = root / "validation/results/speed", root / "docs"
 
-    def save(self, section: str, name: str, result: Race | Study | dict[str, Any]) -> None:
+    def save(
+        self, section: str, name: str, result: Race | Study | dict[str, Any], peers: Any = ()
+    ) -> None:
         file = self.folder / section / f"{name.replace(' ', '_')}.json"
         file.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(result, dict):
-            content = {"environment": environment([]), "name": name, "result": result}
+            content = {"environment": environment(peers), "name": name, "result": result}
             file.write_text(json.dumps(content, indent=1) + "\n")
         else:
             getattr(result, "study", result).save(file)
