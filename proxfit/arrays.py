@@ -1,5 +1,6 @@
 """Array types, and the moves between the host and an array's own library."""
 
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,13 +23,18 @@ def library(array: Any) -> str | None:
 
     None stands for what NumPy reads as it is: its own arrays, SciPy's, frames and lists.
     """
-    if isinstance(array, _ON_HOST):
+    return _library_of(type(array))
+
+
+@lru_cache
+def _library_of(kind: Any) -> str | None:
+    if issubclass(kind, _ON_HOST):
         return None
-    roots = [kind.__module__.partition(".")[0] for kind in type(array).__mro__]
+    roots = [parent.__module__.partition(".")[0] for parent in kind.__mro__]
     for root in roots:
         if root in ("torch", "cupy", "cupyx", "dask"):
             return root.removesuffix("x")
-    return roots[0] if hasattr(type(array), "__array_namespace__") else None
+    return roots[0] if hasattr(kind, "__array_namespace__") else None
 
 
 def namespace(array: Array) -> Any:

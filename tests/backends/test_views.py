@@ -23,7 +23,7 @@ def gram(view, entries, sample, H, memory):
 def held_entries(seed, store, use, in_place):
     """A view of random entries, the centred columns that they stand for, and their classes."""
     rng = np.random.default_rng(seed)
-    n, p, classes = rng.choice([3, 37, 2100]), rng.choice([1, 9, 40]), rng.choice([1, 2, 9])
+    n, p, classes = rng.choice([3, 37, 2100]), rng.choice([1, 9, 40]), rng.choice([1, 2, 4, 9])
     X = rng.standard_normal((n, p)) * (rng.random((n, p)) < rng.choice([0.05, 0.3, 1]))
     centre, share = X.mean(axis=0), rng.choice([0.3, 1])
     chosen = np.c_[rng.random((classes, p)) < share, np.ones(classes, dtype=bool)]
@@ -62,13 +62,14 @@ def test_products(seed, store, use, in_place):
 @settings(max_examples=100)
 @given(rough=st.booleans(), **cases)
 def test_the_hessian_of_a_sample(seed, store, rough, in_place):
-    rng, held, A, owners, _ = held_entries(seed, store, "gram", in_place)
+    rng, held, A, owners, real = held_entries(seed, store, "gram", in_place)
+    scales = np.where(real, 1.0 + held.entries.slots % 3, 1.0)
     classes, (n, m) = owners[-1] + 1, A.shape
     rows = np.flatnonzero(rng.random(n) < 0.6)
     roots, curvature = rng.uniform(1, 2, len(rows)), rng.random((classes, n))
     coupling = rng.random((classes, n * (classes > 1))) / classes
     H, sample = np.full((m, m), np.nan), Sample(rows, roots, curvature, coupling, rough)
-    gram(held.view, held.entries, sample, H, GramMemory.of(np.ones(m), n))
+    gram(held.view, held.entries, sample, H, GramMemory.of(scales, n))
     B, same = A[rows] * roots[:, None], owners == owners[:, None]
     own = (B * curvature[owners][:, rows].T).T @ B
     shared = B * coupling[owners][:, rows].T if classes > 1 else 0 * B

@@ -20,6 +20,8 @@ FOUND = {
     7929: "the rounding of a wild point that borrows an earlier point's bound",
     8326: "a rounding-level pull along a direction that separates the classes",
     8590: "the same, on standardised columns",
+    6864: "an offset that rounds a large y",
+    7497: "the same under the squared loss",
     15946: "offsets that fit perfectly by themselves",
     16423: "a constant y under bounds that exclude zero",
     20736: "a huge intercept that all the classes share",

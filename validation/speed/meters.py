@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from numba.core.compiler_lock import global_compiler_lock
+
 from proxfit.studies.timing import settle, timed
 
 #: Jobs take turns this many times, so that a busy moment of the machine does not decide.
@@ -44,10 +46,12 @@ def best_of(job: Callable[[], Any]) -> float:
 
 @contextmanager
 def deadline(seconds: float) -> Iterator[None]:
-    """Raise TimeoutError in this, the main thread, once the seconds have passed."""
+    """Raise TimeoutError in this, the main thread, once the seconds have passed, compiling aside."""
 
     def ring(*_: Any) -> None:
-        raise TimeoutError
+        if not global_compiler_lock.is_locked():
+            raise TimeoutError
+        signal.setitimer(signal.ITIMER_REAL, seconds)  # an error there would leave Numba broken
 
     before = signal.signal(signal.SIGALRM, ring)
     signal.setitimer(signal.ITIMER_REAL, seconds if seconds < math.inf else 0)
