@@ -88,11 +88,6 @@ class Dense(Design):
         X = self.X.take(rows, axis=0) if self._view.by_row else self.X[rows]
         return Dense(X, self.centre, near=self.near)
 
-    def take_columns(self, index: Index) -> "Dense":
-        out = np.empty((len(index), self.shape[0]))
-        self.copy_columns(index, out)
-        return Dense(out.T)
-
     def copy_columns(self, index: Index, out: Floats) -> None:
         """Write the columns `index`, centred, to the rows of `out`."""
 

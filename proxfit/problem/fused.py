@@ -273,7 +273,7 @@ class Formulas:
     def weigh_constant(self, x: Floats) -> None:
         """Leave the rows' results for an `x` that has only intercepts, without reading X."""
         W = np.array(x[..., -1:], ndmin=2)
-        evaluate(self.under(NO_COLUMNS, 0, self.n), self.loss, W, np.zeros(W.shape), 0.0)
+        self.evaluate(self.under(NO_COLUMNS, 0, self.n), W, np.zeros(W.shape), 0.0)
 
     def evaluate(self, rows: Fused, W: Floats, G: Floats, damping: float) -> None:
         """`evaluate`, in one kernel if the loss and the view are both compiled."""
@@ -295,17 +295,21 @@ def class_overlap(coupling: Floats, out: Floats) -> None:
                 out[b, a] = out[a, b]
 
 
-class _NoColumns:
+@record
+class NoColumns(NamedTuple):
     """The view for a model that has only intercepts, and so need not read X."""
 
-    def multiply(self, W: Floats, start: int, stop: int, out: Floats, scratch: Floats) -> None:
-        out[:, start:stop] = 0.0
+    product: float = 0.0
 
-    def add_transposed(self, *_: Any) -> None:
+    def multiply(self, W: Floats, start: int, stop: int, out: Floats, scratch: Floats) -> None:
+        for c in range(len(out)):
+            fill(out[c, start:stop], self.product)
+
+    def add_transposed(self, R: Floats, start: int, stop: int, G: Floats, scratch: Floats) -> None:
         pass
 
 
-NO_COLUMNS = Held(_NoColumns(), 0, 0)
+NO_COLUMNS = Held(NoColumns(), 0, 4 * COMPILED_TILE)
 
 
 def once(block: Block, loss: Loss, held: Held, x: Floats) -> tuple[Floats, ...]:

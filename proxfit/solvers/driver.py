@@ -19,6 +19,7 @@ from proxfit.certificate.criterion import Criterion
 from proxfit.certificate.dual_point import unpenalised
 from proxfit.certificate.stationarity import stationarity
 from proxfit.problem import Point, Problem
+from proxfit.problem.point import Figure
 from proxfit.result import Result, Status
 from proxfit.solvers.base import Run, Solver, Steps
 
@@ -125,9 +126,13 @@ def _as_returned(problem: Problem, point: Point) -> tuple[Array, Any, Point]:
 def moves_when_stored(problem: Problem, point: Point, intercept: Any) -> bool:
     """Whether rounding this intercept, in the user's units, could show in the loss."""
     moved = EPS * float(np.abs(to_host(intercept)).max())
-    curvature = problem.curvature(point.mean_room)
-    change = moved * (float(np.abs(point.gradient[..., -1]).sum()) + curvature * moved)
-    return bool(change > point.loss_rounding / 4)
+    return bool(rise_from_intercepts(problem, point, moved) > point.loss_rounding / 4)
+
+
+def rise_from_intercepts(problem: Problem, point: Point, moved: Figure) -> Figure:
+    """The most that moving the intercepts this far adds to the loss, at a point or along a run."""
+    slope = np.abs(point.gradient[..., -1]).reshape(*np.shape(point.loss), -1).sum(axis=-1)
+    return moved * (slope + problem.curvature(point.mean_room) * moved)
 
 
 def summing_to_zero(problem: Problem, x: Floats) -> Floats:

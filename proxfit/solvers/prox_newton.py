@@ -98,7 +98,8 @@ class ProxNewton(Solver):
         )
 
     def pieces(self, problem: Problem, alphas: Floats) -> list[Floats]:
-        return pieces.of(problem, alphas) if type(self) is ProxNewton else [alphas]
+        own = written_for(self, "pieces", "runs", "iterate")  # a user's code may not suit threads
+        return [alphas] if own else pieces.of(problem, alphas)
 
 
 def _runs(engine: Engine, alphas: Floats, tol: float, budget: int) -> Iterator[tuple[Point, Index]]:

@@ -15,7 +15,7 @@ from proxfit.certificate.gap import gaps_from_sums, why_uncertified
 from proxfit.problem import Point, Problem
 from proxfit.result import Result
 from proxfit.solvers.base import Run, Solver
-from proxfit.solvers.driver import drive, moves_when_stored, summing_to_zero
+from proxfit.solvers.driver import drive, moves_when_stored, rise_from_intercepts, summing_to_zero
 
 
 class Fits(NamedTuple):
@@ -110,8 +110,7 @@ def _certified(
     # bounded through the columns' scales, which spares a pass over the coefficients.
     means = float((np.abs(problem.centre) / problem.scales[:-1]).max()) + 1
     moved = points.score_rounding * means + 4 * EPS * np.abs(problem.y_shift).max()
-    slope = np.abs(points.gradient[..., -1]).reshape(len(alphas), -1).sum(axis=1)
-    excess = excess + moved * (slope + problem.curvature(points.mean_room) * moved)
+    excess = excess + rise_from_intercepts(problem, points, moved)
     objectives = points.loss + young.value
     gaps = excess + problem.rounding(points, objectives)
     # Without a penalty there is no gap, here as for a single fit.

@@ -31,7 +31,6 @@ def test_operations(store, n, p, seed):
     same(design.moments_and_rmatvec(d, 1 - d), [d @ A, d @ A**2, (1 - d) @ A])
     same(design.moments(d), [d @ A, d @ A**2])
     same(design.take_rows(rows).matvec(w[1]), A[rows] @ w[1])
-    same(design.take_columns(index).rmatvec(d), d @ A[:, index])
     parts = [part for _, part in design.columns(np.append(index, p))]
     same(np.vstack(parts), np.column_stack([A[:, index], np.ones(n)]))
     index, d = rng.permutation(np.append(index, p)), d * (rng.random(n) < rng.random())
