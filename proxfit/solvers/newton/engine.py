@@ -130,7 +130,9 @@ class Engine:
             blocks.pressure(alphas[-1], x, self._expected(alphas[-1]), ahead)
             # Today's violators go first, or those expected later could keep them out for ever.
             np.multiply(pressure, 1 / EPS, out=ahead, where=pressure > 1)
-            chosen = working_set.choose(self.problem, ahead, working_set.NEAR_AHEAD, lean, 0)
+            # A group's gradient turns, so extrapolating it overstates its norm: it needs no margin.
+            near = 1.0 if len(blocks.members) else working_set.NEAR_AHEAD
+            chosen = working_set.choose(self.problem, ahead, near, lean, 0)
             crowded = not chosen.complete or self._crowded(chosen.members)
             if len(alphas) <= SHORTEST_RUN or not crowded:
                 break
