@@ -17,6 +17,8 @@ FIRST_TWISTED = 20_000
 FIRST_FAMILY = 26_000
 FAMILIES = ["gamma", "tweedie", "negative_binomial", "probit", "proportions", "responses", "groups"]
 FAMILIES += ["cox", "start_stop", "concave"]
+#: Seeds from this one on are plain again, with enough columns for the working sets of `screening`.
+FIRST_WIDE = 31_000
 
 
 @dataclass
@@ -159,6 +161,8 @@ def draw(seed: int) -> Draw:
     n += 20 * (twist in TWISTS)
     if twist == "many_rows":
         n, p = int(10 ** rng.uniform(4, 6)), min(p, 4)
+    if twist == "wide":
+        n, p = min(n, 100), 128 + 4 * p
     Z, X = draw_columns(rng, n, p)
     if twist in FAMILIES:
         loss, y, unit = draw_family(rng, twist, Z)
@@ -304,6 +308,8 @@ def twist_of(seed: int) -> str:
     """The name of this seed's twist or family. Many rows are slow to score, and so are rare."""
     if seed < FIRST_TWISTED:
         return "plain"
+    if seed >= FIRST_WIDE:
+        return "wide"
     if seed >= FIRST_FAMILY:
         return FAMILIES[seed % len(FAMILIES)]
     return "many_rows" if seed % 101 == 0 else _USUAL[seed % len(_USUAL)].__name__

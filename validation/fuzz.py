@@ -151,7 +151,7 @@ def guarded(seed: int) -> tuple[int, bool, list[str]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", type=int, default=31_000)
+    parser.add_argument("--problems", type=int, default=32_000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=-1)
     arguments = parser.parse_args()

@@ -14,7 +14,7 @@ from proxfit.backends import categorical_kernels as kernels
 from proxfit.backends.design import BLOCK, slices
 from proxfit.backends.sparse import Sparse
 from proxfit.backends.storage import MOSTLY_ZERO, CategoricalStorage
-from proxfit.backends.variables import Variables
+from proxfit.backends.variables import Variables, places_of
 from proxfit.backends.views import Held, Storage
 
 #: The least rows in a tile. Their scores stay in cache while each column is added to them.
@@ -88,14 +88,13 @@ class Categorical(Sparse):
         codes = np.empty(old.shape, code_type(wanted))
         none, counted = np.iinfo(codes.dtype).max, checks.counted(sample_weight, self.stop)
         for k, (j, levels) in enumerate(own.levels.items()):
-            places = {level: code for code, level in enumerate(wanted.levels[j])}
-            codes[k] = np.array([places.get(level, none) for level in levels], codes.dtype)[old[k]]
+            codes[k] = np.array(places_of(levels, wanted.levels[j], none), codes.dtype)[old[k]]
             unseen = (codes[k] == none) & (True if counted is None else counted)
             if strict and unseen.any():
                 raise ValueError(
                     f"column {own.names[j]!r} has the level {levels[old[k, unseen.argmax()]]!r}, "
-                    f"which the fit did not have (its levels are {reprlib.repr(list(places))}); "
-                    "with unseen='zero' it adds nothing to the score"
+                    f"which the fit did not have (its levels are {reprlib.repr(wanted.levels[j])})"
+                    "; with unseen='zero' it adds nothing to the score"
                 )
         moved = np.repeat(wanted.starts[:-1], own.sizes)  # right for the numeric columns
         arrays = sparse.X.data, moved[sparse.X.indices].astype(np.int32), sparse.X.indptr

@@ -127,7 +127,7 @@ class DenseStorage(_Storage):
         self.design, self.whole_cost = design, DENSE_VALUE * design.size
         large = int(COPIED_SHARE * design.size * design.X.itemsize / 8) // n
         self._most = p if design.size <= SMALL else max(large, 1)
-        self._copies, self._count = np.empty((0, n)), 0
+        self._copies, self._count, self.gathers = np.empty((0, n)), 0, p >= NARROW
         #: The slot of each column that has been copied, or -1; then the intercept's.
         self._slots = np.full(p + 1, -1)
 

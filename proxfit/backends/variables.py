@@ -1,5 +1,6 @@
 """A frame's columns, and the coefficients that they stand for."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,3 +44,15 @@ def plain_level(level: Any) -> Any:
     if isinstance(level, np.number | np.bool_ | np.str_):
         level = level.item()
     return level if isinstance(level, str | int | float) else str(level)
+
+
+def places_of(levels: list[Any], among: list[Any], missing: int) -> list[int]:
+    """Where each level is `among` others. `pandas.cut` writes whole ends as 1 or as 1.0."""
+
+    def short(level: Any) -> Any:
+        interval = isinstance(level, str) and level.startswith(("(", "["))
+        return re.sub(r"\.0(?=, |[])]$)", "", level) if interval else level
+
+    exact = {level: place for place, level in enumerate(among)}
+    near = {short(level): place for level, place in exact.items()}
+    return [exact.get(level, near.get(short(level), missing)) for level in levels]

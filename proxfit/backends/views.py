@@ -97,6 +97,8 @@ class Storage(ABC):
     whole_cost: float
     #: The least share of the rows in which a column has values, empty columns aside.
     rarest = 1.0
+    #: Whether its view of all the columns for "products" can `gather` them, on one thread.
+    gathers = False
 
     @abstractmethod
     def costs(self, entries: Entries) -> Costs:

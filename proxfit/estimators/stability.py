@@ -59,10 +59,10 @@ class Stability:
         return float(q**2 / ((2 * self.threshold - 1) * p))
 
     def __repr__(self) -> str:
-        return (
-            f"Stability({len(self.selected)} of {len(self.frequencies)} columns selected at "
-            f"{self.threshold:g}, at most {self.false_selections:.2g} of them expected to be false)"
-        )
+        count, bound = len(self.selected), self.false_selections
+        false = f", at most {bound:.2g} of them expected to be false" * (bound < count)
+        shown = f"{count} of {len(self.frequencies)} columns selected at {self.threshold:g}"
+        return f"Stability({shown}{false})"
 
 
 def stability_selection(

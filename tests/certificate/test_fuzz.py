@@ -59,6 +59,10 @@ def test_no_false_certificate(first):
     assert sum(converged for converged, _ in trials.values()) >= 49
 
 
+def test_no_false_certificate_on_many_columns():
+    assert not any(fuzz.trial(seed, reference=False)[1] for seed in range(31_000, 31_012))
+
+
 def test_the_search_catches_a_gap_that_is_too_small(monkeypatch):
     honest = criterion.duality_gap
     monkeypatch.setattr(criterion, "duality_gap", lambda *a, **k: honest(*a, **k) / 4)

@@ -38,3 +38,13 @@ def test_an_unseen_level_is_shown_beside_the_fitted_ones():
     model = pf.ElasticNetRegressor().fit(X, y)
     with pytest.raises(ValueError, match="'[a-d]', which the fit did not have .*'A', 'B'"):
         model.predict(X.assign(area=X["area"].cat.rename_categories(str.lower)))
+
+
+def test_intervals_match_whether_their_ends_are_whole_numbers_or_floats():
+    age = np.arange(1, 61)
+    whole, floats = (
+        pd.DataFrame({"age": pd.cut(age, np.arange(0, 61, step))}) for step in (20, 20.0)
+    )
+    model = pf.ElasticNetRegressor(0.01, unseen="zero").fit(whole, age)
+    assert np.ptp(model.predict(whole)) > 30
+    assert (model.predict(floats) == model.predict(whole)).all()

@@ -46,7 +46,7 @@ def best_of(job: Callable[[], Any]) -> float:
 
 @contextmanager
 def deadline(seconds: float) -> Iterator[None]:
-    """Raise TimeoutError in this, the main thread, once the seconds have passed, compiling aside."""
+    """Raise TimeoutError in the main thread after so many seconds, but not while compiling."""
 
     def ring(*_: Any) -> None:
         if not global_compiler_lock.is_locked():

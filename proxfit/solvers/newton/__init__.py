@@ -4,6 +4,6 @@
 Each Newton step minimises a quadratic *model* of the loss, plus the penalty. `plans` says which
 model is cheapest, `models` builds it, and `setups` joins it to a subproblem.
 
-Small problems run through all of this in one compiled call. Large ones run the same `method` from
-Python, between kernels and across threads.
+Small problems run through all of this in one compiled call, in which `screening` picks the working
+sets. Large ones run the same `method` from Python, between kernels and across threads.
 """

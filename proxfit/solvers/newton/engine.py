@@ -11,7 +11,7 @@ from proxfit.problem import CentredProblem, Point
 from proxfit.solvers.newton import method, working_set
 from proxfit.solvers.newton.method import CRAWLS, CURRENT, EVALUATIONS, REGRET, Goal, Solutions
 from proxfit.solvers.newton.setups import ByHessian, Found, Iterate, Setup, new_setup
-from proxfit.solvers.newton.working_set import WorkingSet
+from proxfit.solvers.newton.working_set import ROUGH, WorkingSet
 from proxfit.solvers.newton.workspace import Workspace
 
 #: The alphas in a run on a working set: at first, at least and at most; and on all the entries.
@@ -20,8 +20,6 @@ FIRST_RUN, SHORTEST_RUN, LONGEST_RUN, WHOLE_RUN = 12, 4, 24, 100
 RUN_NUMBERS, LANES = 2**19, 8
 #: The share of the tolerance that the method aims for, so that the certificate agrees with it.
 MARGIN = 0.6
-#: While the working set is known to lack violators, steps stop at this share of the violation.
-ROUGH = 0.1
 #: A working set that is this many times its support may be worth a shorter run.
 CROWD = 1.4
 #: A point is far from the solution if some zero is under this much pressure.
@@ -64,7 +62,8 @@ class Engine:
         self.setup: Setup | None = None
         #: Whether to allow nothing for rounding, as once the certificate has refused a point.
         self.strict = False
-        self._pressure = np.empty(self.space.size)
+        self._memory = np.empty((2, self.space.size))
+        self._pressure = self._memory[0]
 
     @property
     def point(self) -> Point:
@@ -82,7 +81,11 @@ class Engine:
         space.may_round = tol >= ROUNDED_TOL and not (self.stationary or self.strict)
         if isinstance(self.setup, ByHessian) and not space.may_round:
             self.setup, space.weighed = None, False
-        if space.takes_all() or (self.setup is not None and self.setup.whole):
+        if (
+            space.takes_all()
+            or space.screens(self.last.x)
+            or (self.setup is not None and self.setup.whole)
+        ):
             alphas = alphas[: min(max(RUN_NUMBERS // space.size, LANES), WHOLE_RUN)]
             index, complete = np.arange(space.size), True
         else:
@@ -124,15 +127,15 @@ class Engine:
             most = 2 * np.count_nonzero(x) + working_set.SPARE
             if setup and len(setup.index) < most and not pressure[setup.outside].max() > 1:
                 return alphas, WorkingSet(setup.index, True)
-            chosen = working_set.choose(self.problem, pressure, working_set.NEAR, lean, last)
+            chosen = working_set.choose(self.problem, self._memory, working_set.NEAR, lean, last)
         while len(alphas) > 1:
-            ahead = np.empty(len(x))
+            ahead, _ = memory = np.empty((2, len(x)))
             blocks.pressure(alphas[-1], x, self._expected(alphas[-1]), ahead)
             # Today's violators go first, or those expected later could keep them out for ever.
             np.multiply(pressure, 1 / EPS, out=ahead, where=pressure > 1)
             # A group's gradient turns, so extrapolating it overstates its norm: it needs no margin.
             near = 1.0 if len(blocks.members) else working_set.NEAR_AHEAD
-            chosen = working_set.choose(self.problem, ahead, near, lean, 0)
+            chosen = working_set.choose(self.problem, memory, near, lean, 0)
             crowded = not chosen.complete or self._crowded(chosen.members)
             if len(alphas) <= SHORTEST_RUN or not crowded:
                 break

@@ -16,6 +16,8 @@ from proxfit.solvers.newton import pivoting
 SIZE, RIDGE, ALPHA, CONSTANT = range(4)
 #: How much larger a sample of rows is at each grade.
 GROWTH = 1.6
+#: A matrix of so few entries is never `thrifty`.
+ALWAYS_FACTORED = 64
 
 
 @record

@@ -106,7 +106,6 @@ class Joint(Shared):
             moves[0] = self.block.weight * reductions.apply(matrix, moves[0])
             rows.X.add_transposed(moves, 0, rows.stop, G, rows.scratch)
 
-        self.products += 1
         self._each(add, move).take(self.places.flat, out=out, mode="clip")
 
 

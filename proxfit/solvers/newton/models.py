@@ -7,11 +7,12 @@ from proxfit.arrays import Floats, Index
 from proxfit.penalties.blocks import Blocks
 from proxfit.solvers.newton.descent import new_descent
 from proxfit.solvers.newton.faces import Wide, new_face
-from proxfit.solvers.newton.gram import new_gram
+from proxfit.solvers.newton.gram import ALWAYS_FACTORED, new_gram
 from proxfit.solvers.newton.groups import new_block_gram
 from proxfit.solvers.newton.hessians import FACTOR_STEP, Matrix, Products
 from proxfit.solvers.newton.plans import Plan
 from proxfit.solvers.newton.responses import new_shared_gram, shares
+from proxfit.solvers.newton.screening import new_screen
 from proxfit.solvers.newton.semismooth import Semismooth
 from proxfit.solvers.newton.signed import Signed
 from proxfit.solvers.newton.subproblems import Compact, Shared
@@ -20,8 +21,8 @@ from proxfit.solvers.newton.workspace import Workspace
 
 #: A larger matrix returns to Python at each step, so that Ctrl-C is heard.
 LARGEST_COMPILED = 512
-#: So small a matrix is always factored; a larger one if this many factors cost under an evaluation.
-ALWAYS_FACTORED, FACTORS = 64, 10
+#: Any matrix is always factored if this many factors cost under an evaluation.
+FACTORS = 10
 #: The most sweeps of descent for a model, when it is alone and when Newton steps come between.
 SWEEPS, SWEEPS_BETWEEN = 25, 6
 
@@ -40,6 +41,8 @@ def build(
     """The model of the subproblem `sub`, which is on the entries `index`."""
     blocks, m = isinstance(penalty, Blocks), len(index)
     compiles = blocks and isinstance(sub, Shared) and sub.compiles
+    if plan.model == "screened":
+        return Model(new_screen(space.problem), True, sub.compact(1))
     if blocks and not plan.smooth and plan.model not in space.crawled and shares(space, index):
         shared = new_shared_gram(space.problem, penalty, index)
         small = m * len(shared.H) <= LARGEST_COMPILED**2

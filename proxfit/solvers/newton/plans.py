@@ -32,7 +32,8 @@ JOINT_SLOWER = 30
 class Plan(NamedTuple):
     """How to solve on a working set."""
 
-    #: "gram" for a matrix, "wide" for Woodbury's identity, or "iterative" for neither.
+    #: "gram" for a matrix, "wide" for Woodbury's identity, or "iterative" for neither; or
+    #: "screened" for matrices on working sets that a kernel chooses.
     model: str
     #: Whether the penalty is at most a ridge, and whether it is blocks with no groups.
     smooth: bool

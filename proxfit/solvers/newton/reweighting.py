@@ -29,6 +29,7 @@ class Reweighting(Engine):
         lasso, self.penalty = copy.copy(problem), problem.penalty
         lasso.penalty = ElasticNet(1.0, 1.0, self.penalty.slopes(np.zeros(problem.n_features)))
         super().__init__(lasso, start, stationary=True, solves=solves)
+        self.space.may_screen = False
         self._sd = np.append(np.broadcast_to(self.penalty.sd, problem.n_features), 0.0)
         self._concave, self._misled = False, np.zeros(1)
 

@@ -11,7 +11,7 @@ from proxfit.backends.views import Costs
 from proxfit.penalties.blocks import restricted
 from proxfit.problem import CentredProblem, Point
 from proxfit.problem.point import Sums
-from proxfit.solvers.newton import method, models, plans
+from proxfit.solvers.newton import method, models, plans, screening
 from proxfit.solvers.newton.joint import Joint
 from proxfit.solvers.newton.method import CURRENT, DAMPING, GRADIENT, Evaluation, Solutions, X
 from proxfit.solvers.newton.restricted import Restricted
@@ -100,6 +100,8 @@ def new_setup(space: Workspace, index: Index, start: Iterate) -> "Setup":
     problem, blocks, costs = space.problem, space.problem.blocks, space.costs(index)
     penalty = Restricted(problem, index) if blocks is None else restricted(blocks, index)
     plan = plans.plan(space, penalty, costs, len(index), int(np.count_nonzero(start.x[index])))
+    if len(index) == space.size and space.screens(start.x):
+        plan = plan._replace(model="screened", descends=False, evaluation=0.0, from_hessian=False)
     kind = ByReductions if space.storage is None else ByHessian if plan.from_hessian else ByKernels
     return kind(space, index, penalty, plan, costs, start)
 
@@ -128,7 +130,8 @@ class Setup:
         self.sub = self._subproblem(costs, start)
         built = models.build(space, plan, self.sub, penalty, index, self.units.scales)
         self.model, self.compact = built.model, built.compact
-        self.follow = method.compiled_follow if built.compiled else method.follow
+        compiled = screening.follow if plan.model == "screened" else method.compiled_follow
+        self.follow = compiled if built.compiled else method.follow
 
     def _subproblem(self, costs: Costs, start: Iterate) -> Any:
         raise NotImplementedError

@@ -19,8 +19,9 @@ SAMPLE_TOL, SAMPLE_STEPS = 0.05, 10
 QUADRATIC_STAGE, STAGE, MOST_STAGES = 3, 5, 12
 #: A stage's tolerance, and its most steps on dense and on sparse data.
 STAGE_TOL, STAGE_STEPS, SPARSE_STEPS = 1e-2, 3, 12
-#: Sparse data gets stages once alpha is this many times below the largest useful one.
-SPARSE_DEPTH = 1e3
+#: Sparse data gets stages once alpha is this many times below the largest useful one; and so does
+#: data on which one more working set costs next to nothing.
+SPARSE_DEPTH, SCREENED_DEPTH = 1e3, 60.0
 
 
 def from_sample(whole: Engine, alpha: float) -> None:
@@ -53,7 +54,7 @@ def through_larger_alphas(engine: Engine, alpha: float) -> None:
     problem = engine.problem
     top = engine.top_pressure(alpha)
     sparse = 4 * problem.summary.size < problem.summary.count * problem.n_features
-    if (SPARSE_DEPTH if sparse else 1) < top:
+    if (SCREENED_DEPTH if engine.space.may_screen else SPARSE_DEPTH if sparse else 1) < top:
         factor = QUADRATIC_STAGE if problem.loss.quadratic else STAGE
         stages = min(int(math.log(top, factor)), MOST_STAGES)
         for stage in range(stages, 0, -1):

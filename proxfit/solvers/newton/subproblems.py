@@ -189,8 +189,8 @@ class Shared:
         self.parts = [formulas.under(held, rows.start, rows.stop) for rows in runs]
         self.W = np.zeros((len(places.entries.starts) - 1, held.width + 1))
         self._Gs = np.zeros((len(runs), *self.W.shape))
-        #: The first part, whose arrays have all the rows; and the products with the Hessian so far.
-        self.rows, self.products = self.parts[0], 0.0
+        #: The first part, whose arrays have all the rows.
+        self.rows = self.parts[0]
         #: The last evaluation's point and damping.
         self.last = np.zeros(len(places.flat)), 0.0
         #: Whether it has a `compact` form.
@@ -242,7 +242,6 @@ class Shared:
             np.matmul(rows.coupling, rows.coupling.T, self.kept.overlaps[row])
 
     def times(self, move: Floats, out: Floats) -> None:
-        self.products += 1
         G = self._each(lambda rows, G: rows.add_hessian_times(self.W, G), move)
         G.take(self.places.flat, out=out, mode="clip")
 
@@ -252,7 +251,6 @@ class Shared:
         def add(rows: Fused, G: Floats) -> None:
             rows.X.add_transposed(rows.curvature, rows.start, rows.stop, G, rows.scratch)
 
-        self.products += 0.5
         return self._each(add, self.last[0]).take(self.places.flat)
 
 

@@ -7,14 +7,20 @@ import numpy as np
 from proxfit.arrays import Floats, Index
 from proxfit.backends import Local
 from proxfit.backends.views import Costs, Entries, Storage
+from proxfit.losses.compiled import Compiled
+from proxfit.penalties.blocks import L1
 from proxfit.problem import CentredProblem, fused
 from proxfit.solvers.newton.joint import joint_costs
 from proxfit.solvers.newton.subproblems import Units
+from proxfit.solvers.newton.working_set import FEWEST, MOST_SCREENED
 
 #: Rows for each entry in a sample on a device or a cluster: many, as a step saved is a whole pass.
 SAMPLED_ROWS = 28
 #: The most entries that are all kept in play for it, and the largest share of the rows that it is.
 MOST_SAMPLED, TALL = 600, 0.125
+#: The most values times classes for `screening`. On more, a path gains from checking a whole run
+#: of alphas with one product, and a fit from threads.
+SCREENED_PATH, SCREENED_FIT = 6e5, 2e6
 
 
 class Workspace:
@@ -36,6 +42,7 @@ class Workspace:
         self.crawled: set[str] = set()
         #: Whether a quadratic loss may be evaluated from its Hessian, which costs digits.
         self.may_round = False
+        self.may_screen = self._suits_screening() and not self.takes_all()
         self._memory = np.empty((2, 0, self.size))
         self._shifts = np.empty((0, self.classes), np.intp)
         if self.classes > 1 and problem.loss.defines("coupling") and problem.blocks is not None:
@@ -73,6 +80,28 @@ class Workspace:
         summary = self.problem.summary
         small = summary.size * self.classes <= 4e5 and self.size < summary.count
         return self.size <= (128 if small else 32) or self.sampled_share() < 1
+
+    def screens(self, x: Floats) -> bool:
+        """Whether one kernel should choose the working sets, starting from `x`."""
+        return (
+            self.may_screen
+            and "screened" not in self.crawled
+            and 2 * np.count_nonzero(x) < MOST_SCREENED
+        )
+
+    def _suits_screening(self) -> bool:
+        problem, summary, blocks = self.problem, self.problem.summary, self.problem.blocks
+        small = summary.size * self.classes <= (SCREENED_PATH if self.solves > 1 else SCREENED_FIT)
+        if not (small and self.storage and self.storage.gathers and summary.count < 2 * self.size):
+            return False
+        if not (blocks and problem.loss.convex and isinstance(self.formulas.loss, Compiled)):
+            return False
+        smooth = self.size - np.count_nonzero(blocks.table[L1])
+        return (
+            not len(blocks.members)
+            and smooth <= FEWEST
+            and (self.classes == 1 or smooth == self.classes)
+        )
 
     def sampled_share(self) -> float:
         """The share of the rows on a device or a cluster that gives a Hessian of all the entries.

@@ -1,0 +1,229 @@
+"""Working sets inside one kernel, for a dense X so small that Python would cost more than a pass.
+
+To the engine this is a model of all the entries. For each alpha it solves on a working set, checks
+the others with one product, and chooses again if any of them should move.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from proxfit._utils.jit import inlined, kernel
+from proxfit._utils.native import fill
+from proxfit._utils.records import separate
+from proxfit.arrays import Floats, Index, Mask
+from proxfit.backends.column_views import DenseColumns
+from proxfit.backends.views import Entries
+from proxfit.penalties.blocks import Blocks
+from proxfit.problem import CentredProblem
+from proxfit.problem.fused import Fused, Sampling, new_sampling
+from proxfit.solvers.newton import method, working_set
+from proxfit.solvers.newton.gram import ALWAYS_FACTORED, CONSTANT, Gram, new_gram
+from proxfit.solvers.newton.method import (
+    CRAWLS,
+    EVALUATIONS,
+    GRADIENT,
+    PATIENCE,
+    REGRET,
+    SLOPE,
+    TARGET,
+    Evaluation,
+    Goal,
+    Solutions,
+    X,
+)
+from proxfit.solvers.newton.subproblems import Compact, Places
+from proxfit.solvers.newton.working_set import MOST_SCREENED, NEAR, ROUGH, Shape
+
+#: The steps that a Hessian costs for each row of X, where a step's time goes to its matrix.
+PRICE = 0.006
+
+
+class Screen(NamedTuple):
+    """Memory for a working set of up to `MOST_SCREENED` entries, each with a copy of its column."""
+
+    shape: Shape
+    #: For all the entries: those chosen, in order; whether each is left out; and `select`'s memory.
+    index: Index
+    outside: Mask
+    pressure: Floats
+    #: The copies, with coefficients and a gradient for them.
+    columns: Floats
+    W: Floats
+    G: Floats
+    #: Where each class begins; each entry's slot and place; and the intercepts, in one row.
+    starts: Index
+    places: Index
+    shifts: Index
+    #: Flat room for the penalty's table, three units and the method's `work`.
+    numbers: Floats
+    gram: Gram
+    sampling: Sampling
+    rows: Index
+    ones: Floats
+
+
+def new_screen(problem: CentredProblem) -> Screen:
+    """For the entries of this problem."""
+    n, classes, most = problem.summary.count, math.prod(problem.coef_shape[:-1]), MOST_SCREENED
+    size, ones = classes * len(problem.scales), np.ones(max(n, most))
+    W, G = np.zeros((2, classes, most + 1))
+    return Screen(
+        Shape.of(problem), np.empty(size, np.intp), np.empty(size, bool), np.empty((2, size)),
+        np.empty((most, n)), W, G, np.zeros(classes + 1, np.intp), np.empty((2, most), np.intp),
+        np.empty((1, classes), np.intp), np.empty(15 * most),
+        new_gram(most, 1.0, 1.0, problem.loss.quadratic, False),
+        new_sampling(ones[:1], n, ones[:most]), np.arange(n), ones,
+    )  # fmt: skip
+
+
+class Part(NamedTuple):
+    """What `method.solve` takes, for the working set."""
+
+    sub: Compact
+    model: Gram
+    penalty: Blocks
+    goal: Goal
+    work: Floats
+
+
+@kernel
+def follow(
+    whole: Compact,
+    screen: Screen,
+    blocks: Blocks,
+    goal: Goal,
+    work: Floats,
+    state: Floats,
+    here: Evaluation,
+    run: Solutions,
+    first: int,
+    log: Floats,
+) -> int:
+    """As `method.follow`. It reports a crawl once the support outgrows its memory."""
+    x, gradient, index, m, complete = work[X], work[GRADIENT], screen.index, 0, True
+    for row in range(first, len(run.alphas)):
+        alpha, steps, idle, content = run.alphas[row], 0, 0, False
+        predicted = method.predict(run, row, work[TARGET], work[SLOPE])
+        expected = work[SLOPE] if predicted else gradient
+        stale = m == 0 or _violated(screen, blocks, alpha, x, expected)
+        while True:
+            if stale:
+                m, complete = _choose(whole, screen, blocks, goal, alpha, x, expected, m)
+                state[REGRET] = math.inf
+            sub, model, penalty, aim, own = _part(whole, screen, blocks, goal, m, complete)
+            for k in (X, GRADIENT, TARGET, SLOPE):
+                for a in range(m):
+                    own[k, a] = work[k, index[a]]
+            here, more, content = method.solve(
+                sub, model, penalty, alpha, aim, own, state, here, predicted, log[steps:]
+            )
+            support = _widen(whole, index[:m], own, work)
+            stale = _violated(screen, blocks, alpha, x, gradient)
+            steps, idle, predicted, expected = steps + more, idle + (more == 0), False, gradient
+            state[EVALUATIONS] += 1
+            if support > MOST_SCREENED - working_set.FEWEST or idle >= PATIENCE:
+                state[CRAWLS] = PATIENCE
+            if (
+                (not stale and (complete or content))
+                or steps >= len(log)
+                or state[CRAWLS] >= PATIENCE
+            ):
+                break
+            complete = True
+        method.store(run, row, work, here, steps, content and not stale)
+        whole.keep(row - first)
+        if steps >= len(log) or state[CRAWLS] >= PATIENCE:
+            return row + 1
+    return len(run.alphas)
+
+
+@inlined
+def _violated(screen: Screen, blocks: Blocks, alpha: float, x: Floats, gradient: Floats) -> bool:
+    return working_set.violated(blocks, alpha, x, gradient, screen.outside, screen.pressure[0])
+
+
+@separate
+def _choose(
+    whole: Compact,
+    screen: Screen,
+    blocks: Blocks,
+    goal: Goal,
+    alpha: float,
+    x: Floats,
+    gradient: Floats,
+    last: int,
+) -> tuple[int, bool]:
+    """Fill the screen for a new working set. Returns its size, and whether it has all violators."""
+    pressure, index, starts, width = (
+        screen.pressure,
+        screen.index,
+        screen.starts,
+        screen.shape.width,
+    )
+    blocks.pressure(alpha, x, gradient, pressure[0])
+    m, complete = working_set.select(
+        screen.shape, NEAR, False, last, MOST_SCREENED, pressure, index
+    )
+    table, (slots, places) = screen.numbers[: 8 * m].reshape(8, m), screen.places
+    for e in range(len(x)):
+        screen.outside[e] = True
+    for a in range(m):
+        e, c = index[a], index[a] // width
+        screen.outside[e], places[a] = False, e - c * width
+        for k in range(5):
+            table[k, a] = blocks.table[k, e]
+        table[5, a], table[6, a], table[7, a] = (
+            whole.places.sizes[e],
+            goal.scales[e],
+            goal.weights[e],
+        )
+        screen.sampling.memory.weights[a] = math.sqrt(goal.weights[e])
+        starts[c + 1], screen.shifts[0, c] = a + 1, a
+    for c in range(len(starts) - 1):
+        columns, out = places[starts[c] : starts[c + 1] - 1], screen.columns[starts[c] :]
+        whole.rows.X.gather(columns, screen.ones, screen.rows, screen.ones, out)
+        for a in range(starts[c], starts[c + 1]):
+            slots[a] = a if a < starts[c + 1] - 1 else MOST_SCREENED
+            places[a] = c * (MOST_SCREENED + 1) + slots[a]
+    screen.gram.state[CONSTANT] = 0.0
+    return m, complete
+
+
+@inlined
+def _part(
+    whole: Compact, screen: Screen, blocks: Blocks, goal: Goal, m: int, complete: bool
+) -> Part:
+    """The first `m` entries' share of the screen."""
+    table, n, gram = screen.numbers[: 15 * m].reshape(15, m), len(screen.rows), screen.gram
+    entries = Entries(screen.starts, screen.places[0, :m])
+    rows = Fused(DenseColumns(screen.columns, entries, False), 0, n, n, *whole.rows[4:])
+    places = Places(entries, screen.places[1, :m], table[5], whole.places.fit_intercept)
+    model = Gram(
+        gram.H.reshape(-1)[: m * m].reshape(m, m),
+        gram.R.reshape(-1)[: m * m].reshape(m, m),
+        gram.face[:m], gram.work.reshape(-1)[: 5 * m].reshape(5, m),
+        gram.state, 1.0, PRICE * n, gram.quadratic, m > ALWAYS_FACTORED,
+    )  # fmt: skip
+    reduction, units = (
+        ROUGH * (1 - complete),
+        (table[6], table[7], screen.shifts[: len(goal.shifts)]),
+    )
+    aim = Goal(*(goal[:3] + (reduction,) + goal[4:-3] + units))
+    sub = Compact(rows, whole.loss, places, screen.W, screen.G, whole.kept, screen.sampling)
+    return Part(sub, model, Blocks(table[:5], blocks.starts, blocks.members), aim, table[8:])
+
+
+@separate
+def _widen(whole: Compact, index: Index, own: Floats, work: Floats) -> int:
+    """Bring the iterate up to date on all the entries, and return the size of its support."""
+    rows, gradient, support = whole.rows, work[GRADIENT], 0
+    fill(gradient, 0.0)
+    rows.X.add_transposed(
+        rows.residual, 0, rows.stop, gradient.reshape(whole.G.shape), rows.scratch
+    )
+    for a in range(len(index)):
+        work[X, index[a]], gradient[index[a]] = own[X, a], own[GRADIENT, a]
+        support += own[X, a] != 0
+    return support
