@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.model_selection import train_test_split
 
 from proxfit._utils.tables import Cell, TextTable
-from proxfit.pruning import PrunedEnsembleClassifier, PrunedEnsembleRegressor, size_curve
+from proxfit.pruning import size_curve
+from proxfit.pruning.budget import Budget
 from proxfit.pruning.direct import direct_scores
-from proxfit.pruning.packing import Budget
 from validation import data
 from validation.compiled import COMPILER, run_in_c
 
@@ -105,21 +104,3 @@ def export(options):
     yield TextTable(head, lines, "llr")
     yield not differing, f"the C files differ from predict on {differing} test rows (target 0)"
     yield densest <= 4, f"two classes: at most {densest:.2f} bytes for each node (target 4)"
-
-
-def pruning_times(options):
-    """For each data set and budget, the CPU time of pruning over that of training."""
-    for name in DATA_SETS:
-        X, y, *_ = rows(options, name, 0)
-        kind = PrunedEnsembleRegressor if name == "california" else PrunedEnsembleClassifier
-        small = large_model(name).set_params(max_iter=20)
-        kind(small, max_nodes=1500).fit(X, y)  # loads compiled code
-        training = _cpu_time(large_model(name), X, y)
-        models = [kind(large_model(name), max_nodes=k, random_state=0) for k in NODES]
-        yield name, [_cpu_time(model, X, y) / training - 1 for model in models]
-
-
-def _cpu_time(model, X, y):
-    began = time.process_time()
-    model.fit(X, y)
-    return time.process_time() - began

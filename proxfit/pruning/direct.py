@@ -12,9 +12,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import accuracy_score, r2_score
 
 from proxfit.arrays import Floats
+from proxfit.pruning.budget import Budget
 from proxfit.pruning.holdout import hold_out
-from proxfit.pruning.packing import Budget, shorten_thresholds
 from proxfit.pruning.readers import read_boosted
+from proxfit.pruning.thresholds import shorten_thresholds
 from proxfit.pruning.trees import Trees, prepare
 
 #: The settings that are tried. Longer runs of tiny trees are slow, and lose to larger trees.

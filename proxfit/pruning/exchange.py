@@ -7,20 +7,20 @@ other splits can make up for, as Optimal Brain Surgeon does for a network's weig
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.lapack import dpotri
 
 from proxfit._utils.jit import internal, kernel
 from proxfit._utils.native import axpy
 from proxfit.arrays import TINY, Floats, Index, Mask
-from proxfit.pruning.regions import Regions
+from proxfit.pruning.quadratic import Block
+from proxfit.pruning.regions import Regions, add_rows
 
-#: Splits are weighed against each other in blocks of about this many, which keeps the time linear.
-BLOCK = 400
 #: The candidates that are looked at for each node that is wanted.
 LOOKED_AT = 4
 #: A candidate is skipped if those before it have left it less than this share of its gain.
 FRESH = 0.3
+#: A block's splits are ranked for this many times the share that must go, and at least this many.
+RANKED, LEAST_RANKED = 2.0, 100
 #: A gain below this share of the squared gradient is rounding.
 NEGLIGIBLE = 1e-12
 
@@ -33,7 +33,6 @@ class Exchange:
         self.parent, self.levels = trees.parent, trees.levels
         #: The nodes that a split adds: its children, and a root also itself.
         self.cost = np.where(self.parent < 0, 3, 2)
-        self.group = trees.output[regions.tree]
 
     def add(self, kept: Mask, model: Floats, ridge: float, nodes: float, trees: float) -> Mask:
         """`kept` with about `nodes` more, in at most that many `trees`.
@@ -58,75 +57,74 @@ class Exchange:
             free = free[kept[regions.trees.roots][regions.tree[free]]]
         rate = total[free] / cost[free]
         best, more = np.argsort(-rate)[: int(LOOKED_AT * nodes)], kept.copy()
-        spans = regions.order, regions.tree, regions.first, regions.last, regions.minor
+        spans = regions.order, regions.tree, regions.first, regions.last, regions.trees.right
         limits, work = (float(ridge), float(nodes), float(room)), np.empty((2, model.shape[2]))
         queue = free[best], FRESH * rate[best], gain
-        _add(*queue, more, parent, self.group, spans, model.copy(), limits, work)
+        _add(*queue, more, parent, regions.output, spans, model.copy(), limits, work)
         return more
 
-    def dropping_order(self, kept: Mask, coef: Floats, model: Floats, ridge: float) -> Index:
-        """All `kept` splits, from the one that is missed least, and each before its parent."""
+    def dropping_order(
+        self, blocks: list[Block], coef: Floats, ridge: float, share: float
+    ) -> Index:
+        """The blocks' splits, from the one that is missed least, and each before its parent.
+
+        About a `share` of them will be dropped, so the order of the strongest is not worked out.
+        """
         orders, prices = [np.empty(0, np.intp)], [np.empty(0)]
-        for group in np.unique(self.group[kept]):
-            splits = np.flatnonzero(kept & (self.group == group))
-            tree, blocks = self.regions.tree[splits], -(-len(splits) // BLOCK)
-            block = np.searchsorted(tree, tree) * blocks // len(splits)
-            for own in (splits[block == b] for b in np.unique(block)):
-                order, price = self._drop_all(own, coef[own], model[group], ridge)
-                orders.append(own[order])
-                prices.append(np.maximum.accumulate(price))
+        for block in blocks:
+            ranked = int(max(RANKED * share * len(block.splits), LEAST_RANKED))
+            order, price = self._rank(block, coef[block.splits], ridge, ranked)
+            orders.append(block.splits[order])
+            prices.append(np.maximum.accumulate(price))
         return np.concatenate(orders)[np.argsort(np.concatenate(prices), kind="stable")]
 
-    def _drop_all(
-        self, splits: Index, coef: Floats, model: Floats, ridge: float
-    ) -> tuple[Index, Floats]:
+    def _rank(self, block: Block, coef: Floats, ridge: float, count: int) -> tuple[Index, Floats]:
         """The order within one block, and the rise of the loss for each node saved."""
-        (hessian, gradient), size = quadratic(self.regions.design(splits), model), len(splits)
-        factor = cho_factor(hessian + ridge * np.eye(size))
-        inverse = np.ascontiguousarray(cho_solve(factor, np.eye(size)))
-        best = np.ascontiguousarray((coef - inverse @ (gradient + ridge * coef)).T)
+        splits, size = block.splits, len(block.splits)
+        lower = dpotri(block.factor(ridge), lower=True, overwrite_c=True)[0]
+        inverse = np.ascontiguousarray(lower.T + lower)
+        inverse[np.diag_indices(size)] /= 2
+        best = np.ascontiguousarray((coef - inverse @ (block.gradient + ridge * coef)).T)
         above = self.parent[splits]
         above = np.where(above < 0, -1, np.searchsorted(splits, above))
-        order, price = np.empty(size, np.intp), np.empty(size)
-        work = np.empty((size, size)), np.empty((4, size)), np.empty(size, np.intp)
-        _drop(inverse, best, above, self.cost[splits], order, price, *work)
+        order, price, count = np.empty(size, np.intp), np.full(size, np.inf), min(count, size)
+        work = np.empty((count, size)), np.empty((4, size)), np.empty(size, np.intp)
+        _drop(inverse, best, above, self.cost[splits], order[:count], price, *work)
+        order[count:] = np.delete(np.arange(size), order[:count])[::-1]
         return order, price
 
 
-def quadratic(design: Any, model: Floats) -> tuple[Floats, Floats]:
-    """The Hessian's upper triangle and the gradient for a design with a free bias."""
-    size, total = design.shape[1], model.sum(axis=0)
-    hessian, gradient = np.zeros((size, size)), np.zeros((size, len(total) - 1))
-    _moments(design.indptr, design.indices.astype(np.uint32), model, hessian, gradient)
-    mass = hessian.diagonal().copy()
-    share = mass / total[-1]
-    return hessian - np.outer(share, mass), gradient - np.outer(share, total[:-1])
+@internal
+def _gain(node: int, spans: Any, model: Floats, ridge: float, work: Floats) -> float:
+    """The gain of one split. It leaves in `work` how far each child's scores would move."""
+    order, tree, first, last, right = spans
+    rows, h = order[tree[node]], model.shape[1] - 1
+    add_rows(model, rows[first[node] : first[right[node]]], work[0])
+    add_rows(model, rows[first[right[node]] : last[node]], work[1])
+    share, gain = work[0, h] / (work[0, h] + work[1, h] + TINY), 0.0
+    for k in range(h):
+        contrast = (1 - share) * work[0, k] - share * work[1, k]
+        move = contrast / (work[0, h] * (1 - share) + ridge)
+        gain += move * contrast
+        work[0, k], work[1, k] = (share - 1) * move, share * move
+    return gain
 
 
 @internal
-def _step(node: int, spans: Any, model: Floats, ridge: float, work: Floats, take: Any) -> float:
-    """The gain of one split. To `take` it also moves the model's gradient."""
-    order, tree, first, last, minor = spans
-    rows, h = order[tree[node]], model.shape[1] - 1
-    whole, part = rows[first[node] : last[node]], rows[first[minor[node]] : last[minor[node]]]
-    for k in range(h + 1):
-        a, b = 0.0, 0.0
-        for row in whole:
-            a += model[row, k]
-        for row in part:
-            b += model[row, k]
-        work[0, k], work[1, k] = a, b
-    share, gain = work[1, h] / (work[0, h] + TINY), 0.0
-    for k in range(h):
-        contrast = work[1, k] - share * work[0, k]
-        move = contrast / (work[1, h] * (1 - share) + ridge)
-        gain += move * contrast
-        if take:
-            for row in whole:
-                model[row, k] += model[row, h] * move * share
-            for row in part:
-                model[row, k] -= model[row, h] * move
-    return gain
+def _take(node: int, spans: Any, model: Floats, work: Floats) -> None:
+    """Change the model's gradient by the moves that `_gain` found."""
+    order, tree, first, last, right = spans
+    h = model.shape[1] - 1
+    for side in range(2):
+        child, moves = right[node] if side else node + 1, work[side]
+        rows = order[tree[node], first[child] : last[child]]
+        if h == 1:
+            move = moves[0]
+            for row in rows:
+                model[row, 0] += model[row, 1] * move
+            continue
+        for row in rows:
+            axpy(model[row, h], moves[:h], model[row, :h])
 
 
 @kernel
@@ -151,34 +149,21 @@ def _add(
         opens = node < 0
         if cost == 0 or opens > trees:
             continue
-        least, node = least_rates[i] * (cost + opens), candidate
+        least, node, latest = least_rates[i] * (cost + opens), candidate, -1
         while node >= 0 and not kept[node] and gain >= least:
             gain -= gains[node]
-            gains[node] = _step(node, spans, own, ridge, work, np.intp(0))
+            gains[node], latest = _gain(node, spans, own, ridge, work), node
             gain, node = gain + gains[node], parent[node]
         if gain < least:
             continue
         nodes, trees, node = nodes - cost - opens, trees - opens, candidate
         while node >= 0 and not kept[node]:
-            _step(node, spans, own, ridge, work, np.intp(1))
+            if node != candidate or node != latest:
+                _gain(node, spans, own, ridge, work)
+            _take(node, spans, own, work)
             kept[node], node = True, parent[node]
         if nodes <= 0:
             return
-
-
-@kernel
-def _moments(
-    starts: NDArray[Any], columns: NDArray[Any], model: Floats, hessian: Floats, gradient: Floats
-) -> None:
-    """The gradient and the Hessian's upper triangle, for a design of zeros and ones."""
-    for i in range(len(model)):
-        ones, curvature = columns[starts[i] : starts[i + 1]], model[i, -1]
-        for a in range(len(ones)):
-            row = hessian[ones[a]]
-            for column in ones[a:]:
-                row[column] += curvature
-            for k in range(gradient.shape[1]):
-                gradient[ones[a], k] += model[i, k]
 
 
 @kernel
@@ -197,7 +182,7 @@ def _drop(
     size, (pivot, rise, saved, alive) = len(cost), (work[0], work[1], work[2], work[3])
     for j in range(size):
         pivot[j], alive[j] = inverse[j, j], 1.0
-    for step in range(size):
+    for step in range(len(order)):
         # Find the subtree that is missed least for its nodes, and in it a split with none below.
         for j in range(size):
             rise[j], saved[j], child[j] = 0.0, 0.0, -1

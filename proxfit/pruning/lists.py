@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
 from proxfit.arrays import Floats, Index, Mask
-from proxfit.pruning.columns import SIGNIFICANT, read_other_columns
 from proxfit.pruning.members import Members, check_classifiers, check_features, thaw, union
+from proxfit.pruning.redrawn import SIGNIFICANT, read_other_columns
 
 #: Rows on which a list is checked.
 SAMPLE = 2000

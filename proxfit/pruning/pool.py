@@ -9,14 +9,15 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from proxfit.arrays import Floats, Index
+from proxfit.pruning.budget import Budget
 from proxfit.pruning.errors import squared_error
 from proxfit.pruning.forests import cut_members, set_values
 from proxfit.pruning.functions import node_regularizer
 from proxfit.pruning.leaves import refit_leaves
 from proxfit.pruning.members import Members
-from proxfit.pruning.packing import Budget, shorten_thresholds
 from proxfit.pruning.readers import read_members
 from proxfit.pruning.search import Choice, Selector
+from proxfit.pruning.thresholds import shorten_thresholds
 from proxfit.pruning.training import Trained
 from proxfit.pruning.trees import Trees
 

@@ -15,23 +15,18 @@ from proxfit._utils import checks
 from proxfit.arrays import Floats
 from proxfit.penalties.simplex import project_rows
 from proxfit.pruning.base import Pruner, PruningClassifier
+from proxfit.pruning.budget import Budget
 from proxfit.pruning.c_source import c_source
+from proxfit.pruning.eligibility import check_ensemble, non_tree, why_no_refit
 from proxfit.pruning.forests import plain_forest
 from proxfit.pruning.functions import node_regularizer
 from proxfit.pruning.members import ENSEMBLES, FORESTS, Members, labels, thaw
-from proxfit.pruning.packing import Budget, byte_count
+from proxfit.pruning.packing import byte_count
 from proxfit.pruning.pool import MemberPool
 from proxfit.pruning.readers import is_boosted, read_members
-from proxfit.pruning.refit import inverse_link
 from proxfit.pruning.splits import SplitPool
-from proxfit.pruning.training import (
-    check_ensemble,
-    generator,
-    non_tree,
-    train,
-    warn_of_retraining,
-    why_no_refit,
-)
+from proxfit.pruning.task import inverse_link
+from proxfit.pruning.training import generator, train, warn_of_retraining
 from proxfit.pruning.trees import Trees, prepare
 
 #: The most members that are kept when no budget is given; of a boosted model, for each score.

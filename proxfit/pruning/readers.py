@@ -10,9 +10,8 @@ from sklearn import ensemble as sk
 from sklearn.base import is_classifier
 
 from proxfit.arrays import Floats
-from proxfit.losses import Binomial, Gamma, Loss, Poisson, Tweedie
+from proxfit.losses import Binomial, Gamma, Loss, Poisson, Squared, Tweedie
 from proxfit.pruning.members import Members
-from proxfit.pruning.refit import SQUARED
 from proxfit.pruning.trees import Nodes, Singles, Trees, prepare
 
 #: The share of rows that may differ from the library's answer. Those that compare in double
@@ -28,7 +27,7 @@ OBJECTIVES: dict[str, tuple[str, Loss | None]] = {
         ("log", Poisson(), "poisson count:poisson"),
         ("log", Gamma(), "gamma reg:gamma"),
         ("log", Tweedie(), "tweedie reg:tweedie"),
-        ("identity", SQUARED, "squared_error reg:squarederror regression"),
+        ("identity", Squared(), "squared_error reg:squarederror regression"),
         ("identity", None, "absolute_error huber quantile regression_l1 fair mape"),
         ("identity", None, "reg:absoluteerror reg:pseudohubererror reg:quantileerror"),
     ]

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from proxfit._utils.jit import kernel
+from proxfit._utils.jit import generic, kernel
 from proxfit.arrays import Floats, Index, Mask
 from proxfit.pruning.trees import Singles, Trees
 
@@ -20,6 +20,8 @@ class Regions:
         self.trees, self.rows = trees, len(dense)
         self.order = np.empty((len(trees), self.rows), np.min_scalar_type(max(self.rows, 256)))
         self.tree = trees.tree
+        #: The first output that each node adds to.
+        self.output = trees.output[self.tree]
         #: Where each node's rows begin and end in its tree's order.
         self.first, self.last = np.zeros((2, trees.node_count), np.intp)
         self.last[trees.roots] = self.rows
@@ -39,14 +41,35 @@ class Regions:
         _sums(values, *spans, trees.output, trees.feature, trees.right, total)
         return total
 
+    def scores(self, nodes: Index, values: Floats, bias: Floats) -> Floats:
+        """The bias plus a row of `values` on each node's rows, of shape (rows, outputs)."""
+        z = np.tile(bias[:, None], self.rows)
+        _scatter(self._spans(nodes), self.output[nodes], np.ascontiguousarray(values), z)
+        return z.T
+
+    def totals(self, nodes: Index, z: Floats) -> Floats:
+        """The transpose of `scores`: the sums of `z` over each node's rows, in its own outputs."""
+        total = np.empty((len(nodes), self.trees.width))
+        _totals(self._spans(nodes), self.output[nodes], np.ascontiguousarray(z.T), total)
+        return total
+
     def design(self, splits: Index) -> Any:
         """A CSR matrix with a column for each split, which marks the rows of its minor child."""
-        child = self.minor[splits]
-        ends = np.append(0, np.cumsum(self.last[child] - self.first[child]))
-        rows = np.empty(ends[-1], np.int32)
-        _gather(self.order, self.tree[child], self.first[child], ends, rows)
-        parts = np.ones(len(rows), np.int8), rows, ends.astype(np.min_scalar_type(-1 - ends[-1]))
-        return sp.csc_array(parts, (self.rows, len(splits))).tocsr()
+        starts, columns = self.by_rows(splits)
+        # The engine is compiled again for each type of index, so they stay 32 bits if they can.
+        index = np.int32 if len(columns) < 2**31 else np.int64
+        parts = np.ones(len(columns), np.int8), columns.view(np.int32), starts.astype(index)
+        return sp.csr_array(parts, (self.rows, len(splits))).astype(np.float64)
+
+    def by_rows(self, splits: Index) -> tuple[Index, NDArray[np.uint32]]:
+        """The design's ones: where each row's begin, and their columns in rising order."""
+        child, starts = self.minor[splits], np.zeros(self.rows + 2, np.intp)
+        columns = np.empty((self.last[child] - self.first[child]).sum(), np.uint32)
+        _transpose(self._spans(child), starts, columns)
+        return starts[:-1], columns
+
+    def _spans(self, nodes: Index) -> tuple[NDArray[Any], Index, Index, Index]:
+        return self.order, self.tree[nodes], self.first[nodes], self.last[nodes]
 
     def leaves(self, coef: Floats, bias: Floats, kept: Mask) -> Trees:
         """The trees that give the design's scores, for a row of `coef` at each `kept` split."""
@@ -105,18 +128,59 @@ def _sums(
             for k in range(len(out)):
                 out[k] = total[node + 1, k] + total[right[node], k]
             continue
-        own, rows = values[output[tree[node]]], order[tree[node], first[node] : last[node]]
-        for k in range(0, len(out), 2):  # two sums in registers
-            a, b, other = 0.0, 0.0, min(k + 1, len(out) - 1)
-            for row in rows:
-                a += own[row, k]
-                b += own[row, other]
-            out[k], out[other] = a, b
+        add_rows(values[output[tree[node]]], order[tree[node], first[node] : last[node]], out)
+
+
+@generic
+def add_rows(values: Floats, rows: NDArray[Any], total: Floats) -> None:
+    """The sum of some rows of `values`."""
+    if len(total) == 2:  # the usual case, whose sums stay in registers
+        a, b = 0.0, 0.0
+        for row in rows:
+            a += values[row, 0]
+            b += values[row, 1]
+        total[0], total[1] = a, b
+        return
+    for k in range(len(total)):
+        total[k] = 0.0
+    for row in rows:
+        for k in range(len(total)):
+            total[k] += values[row, k]
 
 
 @kernel
-def _gather(order: NDArray[Any], tree: Index, first: Index, ends: Index, rows: Any) -> None:
+def _scatter(spans: Any, output: Index, values: Floats, z: Floats) -> None:
+    order, tree, first, last = spans
     for j in range(len(tree)):
-        own, out = order[tree[j], first[j] :], rows[ends[j] : ends[j + 1]]
-        for i in range(len(out)):
-            out[i] = own[i]
+        for k in range(values.shape[1]):
+            own, value = z[output[j] + k], values[j, k]
+            for row in order[tree[j], first[j] : last[j]]:
+                own[row] += value
+
+
+@kernel
+def _totals(spans: Any, output: Index, z: Floats, total: Floats) -> None:
+    order, tree, first, last = spans
+    for j in range(len(tree)):
+        rows = order[tree[j], first[j] : last[j]]
+        for k in range(total.shape[1]):
+            own, running = z[output[j] + k], 0.0
+            for i in range(len(rows)):
+                running += own[rows[i]]
+            total[j, k] = running
+
+
+@kernel
+def _transpose(spans: Any, starts: Index, columns: NDArray[np.uint32]) -> None:
+    """A counting sort. Each row's place in `starts[1:]` moves from its beginning to its end."""
+    order, tree, first, last = spans
+    counts, places = starts[2:], starts[1:]
+    for j in range(len(tree)):
+        for row in order[tree[j], first[j] : last[j]]:
+            counts[row] += 1
+    for i in range(1, len(counts)):
+        counts[i] += counts[i - 1]
+    for j in range(len(tree)):
+        for row in order[tree[j], first[j] : last[j]]:
+            columns[places[row]] = j
+            places[row] += 1

@@ -20,7 +20,7 @@ FLOOR = 1e-10
 
 
 @dataclass(frozen=True)
-class Budget:
+class Limits:
     """At most `count` members, whose `sizes` add up to at most `total`."""
 
     count: int
@@ -59,7 +59,7 @@ class Selector:
 
     def select(self, count: int, sizes: Floats | None = None, total: float = math.inf) -> Choice:
         """The best choice found of at most `count` members, of a `total` size that one fits."""
-        budget = Budget(count, np.zeros(len(self.gram)) if sizes is None else sizes, total)
+        budget = Limits(count, np.zeros(len(self.gram)) if sizes is None else sizes, total)
         starts = [self._continuation(budget), *self._small_starts(budget)]
         anyone = np.ones(len(self.gram), dtype=bool)
         best = min((self._descend(self._score(s), budget, anyone) for s in starts), key=_value)
@@ -96,7 +96,7 @@ class Selector:
         problem = Problem(X, np.zeros(len(X)), "squared", penalty, fit_intercept=False)
         return drive(ProxGrad(), new_run(problem, tol, (start, 0.0)), budget)[0].coef
 
-    def _continuation(self, budget: Budget) -> Index:
+    def _continuation(self, budget: Limits) -> Index:
         """From the convex solution, tighten a limit on the count until the budget is met."""
         support = np.flatnonzero(self.convex)
         weights = self.convex[support]
@@ -107,7 +107,7 @@ class Selector:
             support, weights = support[weights > 0], weights[weights > 0]
         return support if budget.allows(support) else budget.sizes.argmin(0, keepdims=True)
 
-    def _small_starts(self, budget: Budget) -> list[Index]:
+    def _small_starts(self, budget: Limits) -> list[Index]:
         """The best single member; under a size limit, also various numbers of the smallest."""
         alone = np.where(budget.sizes <= budget.total, self._alone(), math.inf)
         starts = [alone.argmin(0, keepdims=True)]
@@ -138,7 +138,7 @@ class Selector:
                 return Choice(support, w, float(w @ (matrix[:-1, :-1] @ w / 2 + slope)))
             support = np.delete(support, w.argmin())
 
-    def _descend(self, here: Choice, budget: Budget, allowed: Mask) -> Choice:
+    def _descend(self, here: Choice, budget: Limits, allowed: Mask) -> Choice:
         """Add and swap members for as long as that helps."""
         while True:
             gains = np.where(allowed, self._gains(here, budget), -math.inf)
@@ -157,7 +157,7 @@ class Selector:
                 return here
             here = new
 
-    def _gains(self, here: Choice, budget: Budget) -> Floats:
+    def _gains(self, here: Choice, budget: Limits) -> Floats:
         """What putting each member in each kept one's place gains. The last row is for adding."""
         support, w, value = here
         inverse = np.linalg.inv(self._bordered(support))

@@ -4,19 +4,22 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils import _safe_indexing
 
 from proxfit.arrays import Floats, Index
-from proxfit.losses import Loss
+from proxfit.losses import Loss, Squared
+from proxfit.pruning.budget import Budget
 from proxfit.pruning.forests import cut_members, set_values
 from proxfit.pruning.growth import choose_setting, grow, keep_strongest
 from proxfit.pruning.holdout import hold_out
 from proxfit.pruning.members import Members
-from proxfit.pruning.packing import Budget, shorten_thresholds
 from proxfit.pruning.pool import Kept
 from proxfit.pruning.readers import is_boosted, read_boosted, read_members
-from proxfit.pruning.refit import SQUARED, Setting, Task, inverse_link
 from proxfit.pruning.regions import Regions
+from proxfit.pruning.synthetic import crossed, rows_wanted
+from proxfit.pruning.task import Setting, Task, inverse_link
+from proxfit.pruning.thresholds import shorten_thresholds
 from proxfit.pruning.training import HELD_OUT, Trained
 from proxfit.pruning.trees import Trees, prepare
 
@@ -36,7 +39,7 @@ class Source:
 
     def __init__(self, trained: Trained, ensemble: Any, rows: Index) -> None:
         self.members = None
-        self.loss: Loss | None = SQUARED
+        self.loss: Loss | None = Squared()
         if is_boosted(ensemble):
             sample = _safe_indexing(trained.X, rows[:: -(-len(rows) // CHECKED)])
             self.trees, self.loss = read_boosted(ensemble, sample)
@@ -47,6 +50,14 @@ class Source:
         self.X, self.y = prepare(_safe_indexing(trained.X, rows)), trained.y[rows]
         self.classes, self.weight = trained.classes, trained.weight[rows]
 
+    def make_up_rows(self, rng: np.random.Generator) -> None:
+        """Append rows that are like the given ones. Their labels are the ensemble's predictions."""
+        like = np.arange(rows_wanted(self.trees.node_count, self.X)) % len(self.rows)
+        stack = sp.vstack if sp.issparse(self.X) else np.vstack
+        self.X = stack([self.X, crossed(self.X, like, rng)])
+        self.rows = np.append(self.rows, self.rows[like])
+        self.weight = np.append(self.weight, self.weight[like])
+
     def offer(self, budget: Budget, *, shorten: bool) -> Trees:
         """The trees to choose splits from."""
         trees = self.trees
@@ -56,21 +67,22 @@ class Source:
 
     def task(self, trees: Trees) -> Task:
         """The fit of some of these `trees`' splits."""
+        labels = self._teacher.copy(order="F")
         # Labels would pull a quantile, say, to the mean. Its own predictions do not.
-        labels = self._labels() if self.loss else self._teacher
-        return Task(
-            Regions(trees, self.X), labels, self._teacher, self.weight, self.loss or SQUARED
-        )
+        if self.loss:
+            labels[: len(self.y)] = self._labels()
+        regions = Regions(trees, self.X)
+        return Task(regions, labels, self._teacher, self.weight, self.loss or Squared())
 
     @cached_property
     def _teacher(self) -> Floats:
-        return inverse_link(self.trees.link, self.trees.scores(self.X))
+        return np.asfortranarray(inverse_link(self.trees.link, self.trees.scores(self.X)))
 
     def _labels(self) -> Floats:
         """What a perfect model predicts."""
         y, link = self.y, self.trees.link
         if self.classes is None:
-            (self.loss or SQUARED).check(y)
+            (self.loss or Squared()).check(y)
             return np.array(y[:, None], np.float64)
         hot = 1.0 * (y[:, None] == np.arange(len(self.classes)))
         return hot if hot.shape[1] != 2 else hot[:, 1:] if link == "logit" else np.diff(hot)
@@ -82,6 +94,9 @@ class SplitPool:
     The ridge and the blend must be judged on rows that the ensemble has not seen, but keeping rows
     from it costs accuracy. So they are chosen on a pilot: a second ensemble on a part of the rows,
     pruned to the same part of the budget.
+
+    A frozen ensemble is its own pilot. The rows given with it may be too few to show what it knows,
+    or be those that it has memorised, so made-up rows hold the refit to its predictions.
     """
 
     def __init__(self, trained: Trained, refit: bool | str, rng: np.random.Generator) -> None:
@@ -92,6 +107,9 @@ class SplitPool:
             fitting, held = _pilot_rows(trained, rng)
             rows = rng.permutation(np.append(fitting, held))
             self.pilot = Source(trained, trained.retrain(fitting), rows)
+            if self.selected_on == "given":
+                self.source.make_up_rows(rng)
+                self.pilot.make_up_rows(rng)
             self.held = np.isin(self.pilot.rows, held)
             self.selected_on = "given" if self.selected_on == "given" else "held-out"
 

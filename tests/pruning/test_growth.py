@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -11,13 +12,25 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import mean_tweedie_deviance
 
-from proxfit.pruning import PrunedEnsembleClassifier, PrunedEnsembleRegressor
+from proxfit.losses import Squared
+from proxfit.pruning import (
+    PrunedEnsembleClassifier,
+    PrunedEnsembleRegressor,
+    estimate,
+    exchange,
+    quadratic,
+)
+from proxfit.pruning.estimate import Estimate
 from proxfit.pruning.exchange import Exchange
 from proxfit.pruning.members import Members
-from proxfit.pruning.packing import quantise, shorten_thresholds
+from proxfit.pruning.packing import quantise
+from proxfit.pruning.quadratic import quadratic_model
 from proxfit.pruning.readers import read_boosted, read_members
-from proxfit.pruning.refit import SQUARED, Refit, Setting, Task, inverse_link
+from proxfit.pruning.refit import refit
 from proxfit.pruning.regions import Regions
+from proxfit.pruning.synthetic import crossed
+from proxfit.pruning.task import Setting, Task, inverse_link
+from proxfit.pruning.thresholds import shorten_thresholds
 from proxfit.pruning.trees import prepare
 from tests.pruning.cases import boosted, linear_scores, three_classes
 
@@ -31,14 +44,22 @@ def task_for(model, y, labels):
     return Task(Regions(trees, prepare(X)), labels, teacher, 0.5 + np.arange(len(X)) % 2, loss)
 
 
+def estimated(task, kept, setting, start, tol):
+    blocks = quadratic_model(task.regions, kept, task.derivatives(start.z, setting))
+    return Estimate(task, blocks, setting).improve(start, tol)
+
+
+@pytest.mark.parametrize("method", [refit, estimated])
 @pytest.mark.parametrize("loss", ["squared_error", "poisson", "logistic", "softmax"])
-def test_the_refit_matches_cvxpy(loss):
+def test_the_values_match_cvxpy(loss, method, monkeypatch):
+    monkeypatch.setattr(quadratic, "BLOCK", 3)
+    monkeypatch.setattr("proxfit.pruning.refit.SWEEPS", 100)
     classes = {"logistic": 2, "softmax": 3}.get(loss, 0)
     y, options = (Y % classes, {}) if classes else (Y, {"loss": loss})
     labels = np.eye(3)[y] if classes == 3 else 1.0 * y[:, None]
     task = task_for(boosted("hist", classes, max_iter=2, max_depth=2, **options), y, labels)
     trees, setting = task.regions.trees, Setting(4.0, 0.3)
-    found = Refit(task, trees.is_split).solve(setting, task.constant(), 1e-10, 100)
+    found = method(task, trees.is_split, setting, task.constant(), 1e-10)
     splits, targets = np.flatnonzero(trees.is_split), 0.7 * labels + 0.3 * task.teacher
     own = trees.output[trees.tree[splits], None] == np.arange(labels.shape[1])
     coef, bias = cp.Variable(own.shape), cp.Variable((1, own.shape[1]))
@@ -55,12 +76,39 @@ def test_the_refit_matches_cvxpy(loss):
     assert_allclose(inverse_link(trees.link, scores), inverse_link(trees.link, z.value), atol=5e-4)
 
 
-def test_a_forests_classes_share_one_factor_and_get_the_engines_answer():
+def test_one_step_estimates_all_of_a_forests_classes_as_the_engine_fits_them(monkeypatch):
+    monkeypatch.setattr(estimate, "MOST_STEPS", 1)
     forest = RandomForestClassifier(3, max_depth=3, random_state=0).fit(X, Y)
     trees = read_members(Members.of_ensemble(forest, forest.classes_), np.full(3, 1 / 3))
-    task = Task(Regions(trees, prepare(X)), np.eye(3)[Y], forest.predict_proba(X), 1.0 + Y, SQUARED)
-    refit, given = Refit(task, trees.is_split), (Setting(4.0, 0.3), task.constant(), 1e-12)
-    assert_allclose(refit.estimate(*given).z, refit.solve(*given).z, atol=1e-6)
+    task = Task(
+        Regions(trees, prepare(X)), np.eye(3)[Y], forest.predict_proba(X), 1.0 + Y, Squared()
+    )
+    given = task, trees.is_split, Setting(4.0, 0.3), task.constant(), 1e-13
+    assert_allclose(estimated(*given).z, refit(*given).z, atol=1e-5)
+
+
+def test_the_products_with_regions_are_those_of_the_design():
+    regions = task_for(boosted("hist", 3, max_iter=3), Y, np.eye(3)[Y]).regions
+    splits, rng = np.flatnonzero(regions.trees.is_split), np.random.default_rng(0)
+    design, nodes = regions.design(splits), regions.minor[splits]
+    coef, z = rng.normal(size=(len(splits), 1)), rng.normal(size=(len(X), 3))
+    own, bias = regions.output[splits, None] == np.arange(3), np.arange(3.0)
+    assert_allclose(regions.scores(nodes, coef, bias), design @ (own * coef) + bias)
+    assert_allclose(regions.totals(nodes, z)[:, 0], (design.T @ z)[own])
+    assert design.indices.dtype == np.int32  # another type would compile the engine again
+
+
+def test_splits_that_are_not_ranked_still_go_before_their_parents(monkeypatch):
+    task = task_for(boosted("hist", 0, max_iter=6), X[:, 0] * X[:, 1], X[:, :1] * X[:, 1:2])
+    trees, start = task.regions.trees, task.constant()
+    model = task.derivatives(start.z, Setting(2.0, 0.0))
+    given = quadratic_model(task.regions, trees.is_split, model), start.coef, 2.0
+    whole = Exchange(task.regions).dropping_order(*given, 1.0)
+    monkeypatch.setattr(exchange, "LEAST_RANKED", 5)
+    order = Exchange(task.regions).dropping_order(*given, 0.0).tolist()
+    assert order[:5] == whole[:5].tolist() and order != whole.tolist()
+    assert sorted(order) == sorted(whole)
+    assert all(trees.parent[at] not in order[:i] for i, at in enumerate(order))
 
 
 def test_stumps_are_dropped_in_the_order_that_refitting_without_each_gives():
@@ -74,8 +122,8 @@ def test_stumps_are_dropped_in_the_order_that_refitting_without_each_gives():
         ridge, pull = np.diag([0.0] + [2.0] * len(splits)), A.T @ (task.weight * y)
         return -pull @ np.linalg.solve(A.T * task.weight @ A + ridge, pull)
 
-    rest = list(np.flatnonzero(kept))
-    for dropped in Exchange(regions).dropping_order(kept, start.coef, model, 2.0)[:-1]:
+    rest, blocks = list(np.flatnonzero(kept)), quadratic_model(regions, kept, model)
+    for dropped in Exchange(regions).dropping_order(blocks, start.coef, 2.0, 1.0)[:-1]:
         without = {split: least([s for s in rest if s != split]) for split in rest}
         assert without[dropped] == pytest.approx(min(without.values()), rel=1e-10)
         rest.remove(dropped)
@@ -137,6 +185,40 @@ def test_a_large_budget_does_not_overfit_noise():
     large = boosted("hist", 0, max_iter=60, min_samples_leaf=3)
     model = PrunedEnsembleRegressor(large, max_nodes=1000, random_state=0).fit(X[:1000], y[:1000])
     assert model.score(X[1000:], z[1000:]) > large.fit(X[:1000], y[:1000]).score(X[1000:], z[1000:])
+
+
+@pytest.mark.parametrize("rows", [slice(1000, 1040), slice(1000)], ids=["few", "seen"])
+def test_a_frozen_model_that_fits_the_budget_keeps_its_accuracy(rows):
+    noisy = YR + 2 * np.random.default_rng(0).normal(size=3000)
+    large = boosted("hist", 0, max_iter=60).fit(XR[:1000], noisy[:1000])
+    model = PrunedEnsembleRegressor(FrozenEstimator(large), max_bytes=32768, random_state=0)
+    test = XR[1500:], YR[1500:]
+    assert model.fit(XR[rows], noisy[rows]).score(*test) > large.score(*test) - 0.01
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm", "forest"])
+def test_a_frozen_model_is_pruned_on_sparse_rows(library):
+    rows = sp.csr_matrix(np.nan_to_num(X) * (np.nan_to_num(X) > -0.3))
+    large = RandomForestClassifier(8, max_depth=4) if library == "forest" else boosted(library, 3)
+    large.set_params(random_state=0).fit(rows, Y)
+    model = PrunedEnsembleClassifier(FrozenEstimator(large), max_bytes=4096, random_state=0)
+    assert np.mean(model.fit(rows[:100], Y[:100]).predict(rows) == large.predict(rows)) > 0.85
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array, sp.csr_matrix])
+def test_made_up_rows_take_some_values_from_one_other_row(storage):
+    A = np.arange(40, dtype=np.float32)[:, None] * np.ones(50, np.float32)
+    made = sp.csr_array(crossed(storage(A), np.arange(40), np.random.default_rng(0))).toarray()
+    assert made.dtype == np.float32 and np.mean(made != A) == pytest.approx(0.3, abs=0.05)
+    assert all(len(set(row) | {i}) <= 2 for i, row in enumerate(made))
+
+
+def test_counts_with_a_huge_outlier_are_refitted_without_overflow():
+    y = np.random.default_rng(0).poisson(np.exp(YR / 5)).astype(float)
+    y[XR[:, 0] > 0.99] *= 1e4
+    large = boosted("lightgbm", 0, objective="poisson", n_estimators=100)
+    model = PrunedEnsembleRegressor(large, max_nodes=100, random_state=0).fit(XR, y)
+    assert model.predict(XR).sum() == pytest.approx(y.sum(), rel=0.05) and model.score(XR, y) > 0.9
 
 
 @pytest.mark.parametrize(
