@@ -26,7 +26,8 @@ from sklearn.tree import DecisionTreeClassifier
 from proxfit._utils.tables import TextTable
 from proxfit.pruning import ProxPruningClassifier, PrunedEnsembleClassifier, size_curve
 from validation import data
-from validation.pruning_budgets import NODES, budgets, export, pruning_times
+from validation.pruning_budgets import budgets, export
+from validation.pruning_times import times
 
 DATA_SETS = ["magic", "eeg_eye_state", "adult", "letter", "bank"]
 SIZES = [8, 16, 32]
@@ -41,9 +42,9 @@ class Kept(RandomForestClassifier):
     last: tuple[RandomForestClassifier, float, float]
 
     def fit(self, X, y):
-        began = time.perf_counter()
+        began = time.process_time()
         super().fit(X, y)
-        Kept.last = self, began, time.perf_counter()
+        Kept.last = self, began, time.process_time()
         return self
 
 
@@ -211,25 +212,21 @@ def lists(options):
 
 
 def speed(options):
-    """The time that `fit` takes beyond training the ensemble, as a multiple of that."""
+    """The CPU time of choosing 16 whole trees, as a multiple of that of training the forest."""
     lines = []
-    for name, ratios in pruning_times(options):
-        for k, ratio in zip(NODES, ratios, strict=True):
-            lines.append([name, f"boosted, to {k:,} nodes", f"{ratio:.2f}"])
-        yield max(ratios) <= 5, f"{name}: pruning takes {max(ratios):.1f} trainings (target 5)"
     for name in options.sets:
         train, *_ = split(*data.load(options.data, name), 0)
         template = Kept(TREES, max_depth=options.depth, random_state=0)
         PrunedEnsembleClassifier(Kept(4, max_depth=2), 2).fit(*train)  # loads compiled code
         PrunedEnsembleClassifier(template, 16).fit(*train)
-        done, (_, began, trained) = time.perf_counter(), Kept.last
+        done, (_, began, trained) = time.process_time(), Kept.last
         training, selection = trained - began, done - trained
         yield (
             selection < training,
             f"{name}: selection {selection:.2f} s, training {training:.2f} s",
         )
-        lines.append([name, "forest, to 16 trees", f"{selection / training:.2f}"])
-    yield TextTable(["Data", "Ensemble", "Pruning over training"], lines, "llr")
+        lines.append([name, f"{selection / training:.2f}"])
+    yield TextTable(["Data", "Pruning over training"], lines, "lr")
 
 
 def enumerated(proba, y, k):
@@ -306,7 +303,7 @@ def draw(folder, path):
 
 CHECKS = {
     check.__name__: check
-    for check in (optimality, memory, speed, budgets, export, accuracy, losses, lists)
+    for check in (optimality, memory, speed, times, budgets, export, accuracy, losses, lists)
 }
 
 
