@@ -46,7 +46,7 @@ INTERCEPT_SHARE = 0.1
 #: An epoch's squared change of the dual variables understates the gap by up to this factor.
 UNDERSTATED = 2000.0
 #: Rows are visited in runs of this many, which memory serves faster than single ones.
-RUN = 4
+RUN = 8
 #: Every so many epochs visit the rows that have no derivative; and the most epochs.
 WAKING, MOST_EPOCHS = 3, 40
 
@@ -158,10 +158,11 @@ def _epoch(
         other = int(draws[t] * (t + 1))
         order[t], order[other] = order[other], order[t]
     for t in range(RUN * len(order)):
-        i, ahead = order[t // RUN] + t % RUN, min(t + 2, RUN * len(order) - 1)
+        i = order[t // RUN] + t % RUN
+        if t % RUN == RUN - 2:
+            X.fetch(order[min(t // RUN + 1, len(order) - 1)])
         if i >= n or not (everything or theta[i, 0]):
             continue
-        X.fetch(min(order[ahead // RUN] + ahead % RUN, n - 1))
         # How far the row's scores fall for a unit rise of its `theta`.
         reach = weight[i] * (_products(X, i, V, l1, z) + lift) * inverse
         for c in range(classes):
@@ -200,10 +201,10 @@ def _products(X: Any, i: int, V: Floats, l1: float, out: Floats) -> float:
     """Write a row's product with each column of `soft(V, l1)`, and return its squared length."""
     (first, last), groups, square = X.span(i), np.uint64(V.shape[1] // LANES), 0.0
     if not groups:
-        v, product = V.reshape(-1), 0.0
+        product = 0.0
         for k in range(first, last):
             j, x = X.item(i, k)
-            product, square = product + x * soft(v[j], l1), square + x * x
+            product, square = product + x * soft(V[j, 0], l1), square + x * x
         out[0] = product
         return square
     fill(out, 0.0)
@@ -222,10 +223,10 @@ def _add(X: Any, i: int, factors: Floats, V: Floats) -> None:
     """Add multiples of a row to the columns of `V`."""
     (first, last), groups = X.span(i), np.uint64(V.shape[1] // LANES)
     if not groups:
-        v, factor = V.reshape(-1), factors[0]
+        factor = factors[0]
         for k in range(first, last):
             j, x = X.item(i, k)
-            v[j] += factor * x
+            V[j, 0] += factor * x
     for g in range(groups):
         lanes = load(factors, g)
         for k in range(first, last):

@@ -13,6 +13,8 @@ FEWEST_ALPHAS = 10
 #: With fewer scores and fewer products than these, the time goes to Python, which threads take in
 #: turns. Groups take this many times the work.
 FEWEST_SCORES, FEWEST_PRODUCTS, GROUP_WORK = 2000, 5e5, 4
+#: On dense columns so few products will do, as `screening` needs no Python.
+FEWEST_DENSE = 1e5
 #: With more values, a fit shares out its rows, and needs no second copy of its columns.
 MOST_VALUES = 2**23
 #: The cost of the k-th alpha grows about as k to this power: on tall data, where most columns are
@@ -26,7 +28,8 @@ def of(problem: Problem, alphas: Floats) -> list[Floats]:
     tall, scores = summary.count > 4 * problem.n_features, summary.count * (summary.classes or 1)
     grouped = problem.blocks is not None and len(problem.blocks.members) > 0
     products = summary.size * (summary.classes or 1) * (GROUP_WORK if grouped else 1)
-    small = scores < FEWEST_SCORES and products < FEWEST_PRODUCTS
+    dense = summary.size == summary.count * problem.n_features
+    small = scores < FEWEST_SCORES and products < (FEWEST_DENSE if dense else FEWEST_PRODUCTS)
     if small or summary.size > MOST_VALUES or (tall and loss.quadratic):  # one Hessian serves all
         return [alphas]
     # Only a proven answer is the same from any start, and a user's code may not suit threads.

@@ -22,7 +22,6 @@ from proxfit.solvers.newton import method, working_set
 from proxfit.solvers.newton.gram import ALWAYS_FACTORED, CONSTANT, Gram, new_gram
 from proxfit.solvers.newton.method import (
     CRAWLS,
-    EVALUATIONS,
     GRADIENT,
     PATIENCE,
     REGRET,
@@ -122,7 +121,6 @@ def follow(
             support = _widen(whole, index[:m], own, work)
             stale = _violated(screen, blocks, alpha, x, gradient)
             steps, idle, predicted, expected = steps + more, idle + (more == 0), False, gradient
-            state[EVALUATIONS] += 1
             if support > MOST_SCREENED - working_set.FEWEST or idle >= PATIENCE:
                 state[CRAWLS] = PATIENCE
             if (
