@@ -42,6 +42,7 @@ MOST_FEEDBACK, LOW_FEEDBACK = 4.0, 1.0
 #: The columns that start to move must be this many, and hold this share of X's squares.
 FEWEST_MOVING, LEAST_SHARE = 300, 0.5
 #: The intercept is a column of this share of a row's squared length, whose ridge is recentred.
+#: Under much feedback it gets less, or it would swing.
 INTERCEPT_SHARE = 0.1
 #: An epoch's squared change of the dual variables understates the gap by up to this factor.
 UNDERSTATED = 2000.0
@@ -110,31 +111,30 @@ def _begin(problem: CentredProblem) -> tuple[Rows, Dual] | None:
     if not (p >= FEWEST_COLUMNS and FEWEST_ROWS <= n <= MOST_ROWS * p and problem.rows.on_host):
         return None
     terms, form = problem.penalty.block_terms(), compiled(loss)
-    if not (null and terms and form and loss.classifies and loss.convex):
+    if not (null and terms and form and loss.classifies and loss.convex and np.all(terms.l2)):
         return None
     if any(map(np.ndim, terms[:5])) or terms[2:5] != (-math.inf, math.inf, 0.0):
         return None
     block, classes = problem.local_rows(), problem.summary.classes or 1
-    if (X := in_place(block.design)) is None or not _pays(problem, X.implicit, *terms[:2]):
+    if (X := in_place(block.design)) is None:
+        return None
+    squares = problem.sizes[:-1] ** 2 + (X.implicit**2 if len(X.implicit) else 0.0)
+    feedback = squares.sum() * min(null.mean_room, loss.smoothness) / (n * terms.l2)
+    if not _pays(null, len(X.implicit) > 0, squares, terms.l1, feedback):
         return None
     offset = np.empty((0, classes)) if block.offset is None else block.offset.reshape(n, classes)
     rows = Rows(X, block.y, block.weight, np.array(offset, order="C"), form, float(loss.smoothness))
     V = np.zeros((p, classes if classes == 1 else -(-classes // LANES) * LANES))
-    length = problem.sizes[:-1] @ problem.sizes[:-1] + X.implicit @ X.implicit
-    settings = float(terms.l1), float(terms.l2), INTERCEPT_SHARE * length * problem.fit_intercept
+    lift = INTERCEPT_SHARE * squares.sum() / max(1.5 * feedback, 1.0) * problem.fit_intercept
+    settings = float(terms.l1), float(terms.l2), float(lift)
     return rows, Dual(np.zeros((n, classes)), V, np.array(null.x[..., -1], ndmin=1), *settings)
 
 
-def _pays(problem: CentredProblem, implicit: Floats, l1: float, l2: float) -> bool:
+def _pays(null: Point, sparse: bool, squares: Floats, l1: float, feedback: float) -> bool:
     """Whether a few epochs will do, and Newton steps would need most of X."""
-    null, summary, sparse = problem.null_guide, problem.summary, len(implicit) > 0
-    assert null is not None
+    plain = sparse and not l1
     # With one score for each row, BLAS is faster on dense rows, and descent under an L1 term.
-    if not (summary.classes or (sparse and not l1)):
-        return False
-    squares = problem.sizes[:-1] ** 2 + (implicit**2 if sparse else 0.0)
-    most = MOST_FEEDBACK if sparse and not l1 else LOW_FEEDBACK
-    if not squares.sum() * min(null.mean_room, problem.loss.smoothness) < most * summary.count * l2:
+    if not (plain or null.x.ndim > 1) or not feedback < (MOST_FEEDBACK if plain else LOW_FEEDBACK):
         return False
     moving = np.atleast_2d(np.abs(null.gradient[..., :-1]) > l1).any(axis=0)
     return bool(moving.sum() >= FEWEST_MOVING and squares @ moving > LEAST_SHARE * squares.sum())

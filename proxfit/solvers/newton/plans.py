@@ -72,7 +72,11 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
         factor = 0.0 if factor_lasts else FACTOR_STEP * support**3
         gram = renewals * share * costs.gram + steps * (step + factor / 2)
     if local and blocks and (support if lone else m) > 1.5 * n * space.classes:
-        wide = (1 + steps) * (woodbury.cost(n, space.classes, support) + 3 * costs.products)
+        first = woodbury.cost(n, space.classes, support)
+        later = (
+            woodbury.cost(n, space.classes, 0) if smooth else first
+        )  # a ridge keeps its products
+        wide = first + steps * later + 3 * (1 + steps) * costs.products
     products = CRAWLING if "iterative" in space.crawled else costs.iterations
     products *= 1 if path or smooth else 2
     iterative = products * (costs.products + CALL * smooth) + steps * evaluation
