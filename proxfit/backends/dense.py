@@ -82,6 +82,15 @@ class Dense(Design):
             kernels.copy_columns(self._view, index, rows.start, rows.stop, out, 0)
             yield rows, out.T
 
+    def row_gram(self, weights: Floats) -> Floats:
+        (n, p), roots = self.shape, np.sqrt(weights)
+        gram = np.zeros((n, n))
+        for some in slices(p, max(TILE // n, 256)):
+            part = self.X[self.start : self.stop, some] - self.centre[some]
+            part *= roots[some]
+            gram += part @ part.T
+        return gram
+
     def take_rows(self, rows: Index) -> "Dense":
         # `take` is the faster, but would first copy all of an X that is not in C order.
         rows = self.start + rows

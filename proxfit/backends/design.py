@@ -80,6 +80,10 @@ class Design(ABC):
     def columns(self, index: Index) -> Iterator[tuple[slice, Array]]:
         """The chosen columns as new dense arrays, a few rows at a time. Column p is all ones."""
 
+    def row_gram(self, weights: Floats) -> Floats | None:
+        """`X diag(weights) X^T`, if this storage gives it for about the cost of BLAS."""
+        return None
+
     def gram(self, index: Index, d: Array) -> Array:
         """`C^T diag(d) C`, for C the `columns` and no negative `d`."""
         root, total = namespace(d).sqrt(d), None

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from proxfit.arrays import EPS, TINY, Floats, Index, namespace
-from proxfit.backends import Block, Local, Rows, draw
+from proxfit.backends import Block, Design, Local, Rows, draw
 from proxfit.losses import Loss
 from proxfit.penalties import Penalty
 from proxfit.penalties.blocks import Blocks, blocks_of
@@ -237,6 +237,18 @@ class CentredProblem:
         whole = self.local("a sample").whole
         rows, weight = draw(whole.weight, count)
         return self._on(Local(replace(whole.take(rows), weight=weight)))
+
+    def on_columns(self, design: Design, penalty: Penalty) -> Self:
+        """The same rows under other columns, which take this penalty as it is."""
+        other, shape = copy.copy(self), (*self.coef_shape[:-1], design.shape[1])
+        other.rows = Local(replace(self.local_rows(), design=design), split=False)
+        other.summary = replace(
+            self.summary, size=design.size, coef_shape=shape, pivot=design.pivot(0)
+        )
+        other.coef_shape, other.penalty, other.standardize = shape, penalty, False
+        other.meter, other.whitenings = [0.0], {}
+        other._centre()
+        return other
 
     def _on(self, rows: Local) -> Self:
         other, design = copy.copy(self), rows.whole.design

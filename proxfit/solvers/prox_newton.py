@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, takewhile
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from proxfit.certificate.gap import why_uncertified
 from proxfit.penalties.concave import reweighs
 from proxfit.problem import CentredProblem, Point, Problem
 from proxfit.solvers.base import Run, Solver, Steps
-from proxfit.solvers.newton import dual_ascent, pieces, starts
+from proxfit.solvers.newton import dual_ascent, pieces, row_space, starts
 from proxfit.solvers.newton.engine import Engine
 from proxfit.solvers.newton.reweighting import Reweighting
 
@@ -68,7 +69,7 @@ class ProxNewton(Solver):
     def iterate(self, problem: Problem, run: Run) -> Iterator[Steps]:
         tol = _tolerance(problem, run.tol, TINY_FIT)
         stops = [stop for stop in run.stops if stop > tol]
-        for point in () if run.warm else dual_ascent.points(problem, [*stops, tol, tol / TIGHTER]):
+        for point in () if run.warm else _short_cuts(problem, stops, tol):
             yield Steps(point, [], settled=False)
             run = replace(run, x=point.x, point=point, warm=True, budget=run.budget - 1)
         engine = _start(problem, run, 1)
@@ -100,6 +101,14 @@ class ProxNewton(Solver):
     def pieces(self, problem: Problem, alphas: Floats) -> list[Floats]:
         own = written_for(self, "pieces", "runs", "iterate")  # a user's code may not suit threads
         return [alphas] if own else pieces.of(problem, alphas)
+
+
+def _short_cuts(problem: Problem, stops: list[float], tol: float) -> Iterator[Point]:
+    """Points that may spare a cold fit all its Newton steps on X."""
+    if (null := problem.null_guide) is not None:
+        by_rows = dual_ascent.points(problem, [*stops, tol, tol / TIGHTER])
+        found = chain(row_space.points(problem, tol), by_rows)
+        yield from takewhile(lambda point: problem.value(point) < null.loss, found)
 
 
 def _runs(engine: Engine, alphas: Floats, tol: float, budget: int) -> Iterator[tuple[Point, Index]]:

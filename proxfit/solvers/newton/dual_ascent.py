@@ -97,10 +97,7 @@ def points(problem: CentredProblem, tols: Sequence[float]) -> Iterator[Point]:
         w = (dual.V - dual.V.clip(-dual.l1, dual.l1))[:, :classes].T / dual.l2
         b = dual.intercepts + (w @ rows.X.implicit if len(rows.X.implicit) else 0.0)
         shape = problem.coef_shape
-        point = problem.at(problem.join(w.reshape(shape), b.reshape(shape[:-1])))
-        if problem.null_guide is None or not problem.value(point) < problem.null_guide.loss:
-            return
-        yield point
+        yield problem.at(problem.join(w.reshape(shape), b.reshape(shape[:-1])))
         if epoch >= MOST_EPOCHS:
             return
 

@@ -37,7 +37,7 @@ def from_sample(whole: Engine, alpha: float) -> None:
         return
     point, sample = whole.point, problem.sample(size)
     engine = Engine(sample, sample.at(point.x), stationary=False)
-    _roughly(engine, np.array([alpha]), SAMPLE_TOL, SAMPLE_STEPS)
+    roughly(engine, np.array([alpha]), SAMPLE_TOL, SAMPLE_STEPS)
     new = problem.at(engine.point.x)
     rise = alpha * (problem.penalty.value(new.w) - problem.penalty.value(point.w))
     if new.loss + rise < point.loss:
@@ -59,11 +59,11 @@ def through_larger_alphas(engine: Engine, alpha: float) -> None:
         stages = min(int(math.log(top, factor)), MOST_STAGES)
         for stage in range(stages, 0, -1):
             here = np.array([alpha * top ** (stage / (stages + 1))])
-            _roughly(engine, here, STAGE_TOL, SPARSE_STEPS if sparse else STAGE_STEPS, sparse)
+            roughly(engine, here, STAGE_TOL, SPARSE_STEPS if sparse else STAGE_STEPS, sparse)
         engine.solutions = []
 
 
-def _roughly(engine: Engine, alpha: Floats, tol: float, budget: int, again: bool = True) -> None:
+def roughly(engine: Engine, alpha: Floats, tol: float, budget: int, again: bool = True) -> None:
     """Solve to `tol` within a few steps: on one working set, or `again` on further ones."""
     while budget > 0:
         solved = engine.advance(alpha, tol, budget)

@@ -1,0 +1,49 @@
+"""A wide ridge solved among its rows, against Newton steps on all the columns."""
+
+import numpy as np
+import pytest
+
+import proxfit as pf
+from proxfit.solvers.newton import row_space
+from tests.problems import make
+
+N, P = 24, 450
+RNG = np.random.default_rng(0)
+SETTINGS = {
+    "plain": {},
+    "standardised": {"standardize": True},
+    "no intercept": {"fit_intercept": False},
+    "weights": {"sample_weight": RNG.uniform(0.1, 3, N) * (np.arange(N) != 5)},
+    "factors": {"penalty": pf.ElasticNet(0.1, 0, RNG.uniform(0.1, 3, P))},
+}
+
+
+def ridge(loss, **settings):
+    case = make(loss, n=N, p=P, penalty=pf.ElasticNet(0.1, 0)) | settings
+    case["X"] = case["X"] + 5.0
+    case["X"][:, 3], case["X"][1] = 2.0, case["X"][0]  # a constant column and a repeated row
+    case["X"][1, 3] = 2.0
+    return pf.Problem(**case)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("loss", ["squared", "poisson", "squared_hinge", "multinomial"])
+def test_it_agrees_with_newton_steps(loss, name, monkeypatch):
+    problem = ridge(loss, **SETTINGS[name])
+    (point,) = row_space.points(problem, 1e-10)
+    monkeypatch.setattr(row_space, "points", lambda *_: ())
+    assert problem.value(point) == pytest.approx(pf.solve(problem, tol=1e-11).objective, 1e-9)
+
+
+def test_cox():
+    X, y = RNG.standard_normal((60, 300)), np.c_[RNG.integers(1, 20, 60), RNG.random(60) < 0.7]
+    result = pf.solve(pf.Problem(X, y, "cox", pf.ElasticNet(0.1, 0)))
+    assert result.status == "certified" and result.n_iter == 1
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [pf.ElasticNet(0.1, 0.1), pf.ElasticNet(0.1, 0, lower=0), pf.ElasticNet(0.1, 0, np.arange(P))],
+)
+def test_it_leaves_other_penalties_alone(penalty):
+    assert not list(row_space.points(ridge("squared", penalty=penalty), 1e-6))
