@@ -23,7 +23,8 @@ def library(array: Any) -> str | None:
 
     None stands for what NumPy reads as it is: its own arrays, SciPy's, frames and lists.
     """
-    return _library_of(type(array))
+    kind: Any = type(array)
+    return _library_of(kind)
 
 
 @lru_cache

@@ -124,9 +124,10 @@ class Criterion:
         height = stake + abs(problem.penalty.value(point.w))
         faint = conditioning.faint_columns(problem, np.abs(left) + error, height)
         size = conditioning.projected(problem, faint, left, error)
-        gain = size**2 * stake / (point.rms_residual**2 + TINY)
+        square = size**2 + float(np.square(point.gradient[..., -1]).sum())  # with the intercepts
+        gain = square * stake / (point.rms_residual**2 + TINY)
         if problem.loss.defines("curvature"):  # most of the weight may lie where the loss is flat
-            gain = max(gain, size**2 / (2 * point.mean_room + TINY))
+            gain = max(gain, square / (2 * point.mean_room + TINY))
         # What nearly dependent columns leave may lie on a few flat rows, and fall for a long way.
         plain = np.linalg.norm((np.abs(left) + error) / problem.scales[:-1])
         if size > AMPLIFIED * plain and not problem.loss.translates:

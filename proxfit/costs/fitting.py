@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from proxfit import inputs
 from proxfit.arrays import Array, Floats, Index, Mask
-from proxfit.backends import Block
 from proxfit.costs.amounts import Amounts
 from proxfit.costs.descent import CostDescent
 from proxfit.costs.penalty import ElasticNetPenalty
@@ -185,9 +184,5 @@ def _between_means(problem: Problem, downhill: Floats, used: Mask) -> tuple[Arra
     if not direction[:-1].any():
         return None
     direction /= np.abs(direction * problem.scales).max()
-    (square,) = problem.rows.sum(_mean_square, direction)
+    (square,) = problem.rows.sum(reductions.mean_square, direction)
     return problem.unpack(direction * (10 / math.sqrt(square)))
-
-
-def _mean_square(block: Block, x: Floats) -> tuple[Array]:
-    return (block.weight @ reductions.predict(block, x) ** 2,)

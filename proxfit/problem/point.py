@@ -1,5 +1,6 @@
 """An iterate with its loss and gradient, which solvers and the certificate share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, TypeAlias
 
@@ -91,6 +92,18 @@ class Point:
         """One point of a run, or a shorter run."""
         values = (getattr(self, field.name) for field in fields(self))
         return Point(*(_pick(value, which) for value in values))
+
+    @classmethod
+    def stack(cls, points: Sequence["Point"]) -> "Point":
+        """Some points as a run."""
+        columns = ([getattr(point, field.name) for point in points] for field in fields(cls))
+        return cls(*map(_stacked, columns))
+
+
+def _stacked(values: list[Any]) -> Any:
+    if isinstance(values[0], Sums):
+        return Sums(*np.transpose(values))
+    return None if values[0] is None else np.array(values)
 
 
 def _pick(value: Any, which: int | slice) -> Any:

@@ -68,6 +68,11 @@ def predict(block: Block, x: Floats) -> Array:
     return block.design.matvec(x[..., :-1]) + intercept
 
 
+def mean_square(block: Block, x: Floats) -> tuple[Array]:
+    """The mean of the squares of `predict`, for one class."""
+    return (block.weight @ predict(block, x) ** 2,)
+
+
 def linear(block: Block, x: Floats) -> Array:
     """The scores `z`."""
     at, z = block.memo[1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, takewhile
+from itertools import takewhile
 
 import numpy as np
 
@@ -91,8 +91,12 @@ class ProxNewton(Solver):
     def runs(self, problem: Problem, alphas: Floats, run: Run) -> Iterator[tuple[Point, Index]]:
         if written_for(self, "runs", "iterate"):
             return
-        engine = _start(problem, run, len(alphas), float(alphas[0]))
         tol = _tolerance(problem, run.tol, TINY_PATH)
+        if alphas.all() and (rows := row_space.of(problem)):
+            for points, steps in _runs(rows.engine(len(alphas)), alphas, tol / 2, run.budget):
+                yield Point.stack([rows.point(x) for x in points.x]), steps
+            return
+        engine = _start(problem, run, len(alphas), float(alphas[0]))
         runs = _runs(engine, alphas, tol, run.budget)
         yield from (
             engine.looking_back(runs, alphas, tol) if isinstance(engine, Reweighting) else runs
@@ -106,8 +110,8 @@ class ProxNewton(Solver):
 def _short_cuts(problem: Problem, stops: list[float], tol: float) -> Iterator[Point]:
     """Points that may spare a cold fit all its Newton steps on X."""
     if (null := problem.null_guide) is not None:
-        by_rows = dual_ascent.points(problem, [*stops, tol, tol / TIGHTER])
-        found = chain(row_space.points(problem, tol), by_rows)
+        rows, tols = row_space.of(problem), [*stops, tol, tol / TIGHTER]
+        found = [rows.solution(tol)] if rows else dual_ascent.points(problem, tols)
         yield from takewhile(lambda point: problem.value(point) < null.loss, found)
 
 

@@ -47,7 +47,7 @@ def test_what_cannot_be_proven_is_not_claimed(seed):
     assert fuzz.trial(seed)[1] == []
 
 
-@pytest.mark.parametrize("seed", [1802, 20463])
+@pytest.mark.parametrize("seed", [1802, 9676, 20463])
 def test_a_fit_whose_weight_lies_where_the_loss_is_flat_claims_nothing_false(seed):
     assert fuzz.trial(seed)[1] == []
 

@@ -15,6 +15,7 @@ from proxfit.arrays import Floats, Index
 from proxfit.backends.views import Entries
 from proxfit.penalties.blocks import L2, NORM, Blocks, best, group_prox
 from proxfit.problem.fused import Fused, class_overlap
+from proxfit.solvers.newton.levelling import Shifts, level
 
 
 class Directions(NamedTuple):
@@ -51,6 +52,7 @@ class Descent(NamedTuple):
     work: Floats
     #: The most sweeps for one model.
     sweeps: int
+    shifts: Shifts
 
     def price(self, grade: float) -> float:
         return 0.0
@@ -110,7 +112,9 @@ class Descent(NamedTuple):
         return done
 
 
-def new_descent(rows: Fused, entries: Entries, fit_intercept: bool, sweeps: int) -> Descent:
+def new_descent(
+    rows: Fused, entries: Entries, fit_intercept: bool, sweeps: int, shifts: Shifts
+) -> Descent:
     """A model on these rows, whose view is by columns."""
     (starts, slots), (count, n) = entries, rows.curvature.shape
     m, classes = len(slots), np.arange(count).repeat(np.diff(starts))
@@ -120,7 +124,7 @@ def new_descent(rows: Fused, entries: Entries, fit_intercept: bool, sweeps: int)
     return Descent(
         rows.X, rows.curvature, rows.coupling, starts[1:] - 1, fit_intercept, ways,
         np.empty((count, count)), np.empty(m), np.empty((count + (rows.coupling.size > 0), n)),
-        np.empty((4, count)), np.empty((4, m)), sweeps,
+        np.empty((4, count)), np.empty((4, m)), sweeps, shifts,
     )  # fmt: skip
 
 
@@ -231,6 +235,8 @@ def _descend(
     last, everything = 0.0, True
     for sweep in range(model.sweeps):
         violation = 0.0
+        if sweep and everything:
+            level(table, model.shifts, u)
         for e in range(len(u)):
             if ways.classes[e] < 0 or table[NORM, e] > 0 or (u[e] == 0 and not everything):
                 continue

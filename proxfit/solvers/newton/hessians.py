@@ -14,7 +14,7 @@ from proxfit.solvers.newton import faces, preconditioners, woodbury
 from proxfit.solvers.newton.descent import Descent
 from proxfit.solvers.newton.faces import RESIDUAL, Face
 from proxfit.solvers.newton.groups import BlockGram
-from proxfit.solvers.newton.levelling import level, whole_columns
+from proxfit.solvers.newton.levelling import Shifts, level
 from proxfit.solvers.newton.preconditioners import NO_CENTRING, Centring, Preconditioner
 
 #: The most entries that get a matrix.
@@ -116,13 +116,13 @@ class Products(Hessian):
         costs: Callable[[Index], Costs],
         descent: Descent | None,
         smooth: bool,
+        shifts: Shifts,
     ) -> None:
         self.problem, self.sub, self.index, self.costs = problem, sub, index, costs
-        self.descent, self.smooth = descent, smooth
+        self.descent, self.smooth, self.shifts = descent, smooth, shifts
         self.product_cost = costs(index).products + CALL
         self.classes, columns = np.divmod(index, len(problem.scales))
         self.scales = problem.scales[columns]
-        self.across = whole_columns(problem, index)
         #: The products that the last solve with a cheap preconditioner took.
         self.usual: float = USUAL_PRODUCTS
         self.woodbury: woodbury.Woodbury | None = None
@@ -170,8 +170,8 @@ class Products(Hessian):
                 return True
             self.times(u - start, change)
             slope += change
-        if isinstance(penalty, Blocks):
-            level(penalty.table, self.across, u)
+        if len(self.shifts.members):
+            level(penalty.table, self.shifts, u)
         return bool(penalty.violation(alpha, u, slope, weights) <= wanted)
 
     def step(self, penalty: Any, face: Face, wanted: float, weights: Floats) -> int:

@@ -10,6 +10,7 @@ from proxfit.solvers.newton.faces import Wide, new_face
 from proxfit.solvers.newton.gram import ALWAYS_FACTORED, new_gram
 from proxfit.solvers.newton.groups import new_block_gram
 from proxfit.solvers.newton.hessians import FACTOR_STEP, Matrix, Products
+from proxfit.solvers.newton.levelling import NO_SHIFTS
 from proxfit.solvers.newton.plans import Plan
 from proxfit.solvers.newton.responses import new_shared_gram, shares
 from proxfit.solvers.newton.screening import new_screen
@@ -50,6 +51,7 @@ def build(
     if plan.model == "gram":
         return _with_matrix(space, plan, sub, blocks, compiles, scales)
     wide, descent = plan.model == "wide", None
+    shifts = NO_SHIFTS if plan.smooth or not blocks else space.free_shifts(index)
     if (
         blocks
         and sub.rows is not None
@@ -59,14 +61,15 @@ def build(
     ):
         compiles = compiles and plan.model not in space.crawled
         sweeps = SWEEPS_BETWEEN if not compiles else 1 if wide else SWEEPS
-        descent = new_descent(sub.rows, sub.places.entries, space.problem.fit_intercept, sweeps)
+        settings = space.problem.fit_intercept, sweeps, shifts
+        descent = new_descent(sub.rows, sub.places.entries, *settings)
         if compiles and wide:
             inverse = new_woodbury(sub.rows, sub.places.entries, len(penalty.starts) - 1)
             compact = sub.compact(1)
             return Model(Wide(compact, descent, inverse, new_face(m)), True, compact)
         if compiles:
             return Model(descent, True, sub.compact(1))
-    hessian = Products(space.problem, sub, index, space.costs, descent, plan.smooth)
+    hessian = Products(space.problem, sub, index, space.costs, descent, plan.smooth, shifts)
     if wide:
         hessian.usual = math.inf
     return Model(Semismooth(hessian, m))

@@ -1,14 +1,15 @@
-"""A start for a ridge on wide data: its solution is a combination of the rows.
+"""A ridge on wide data, whose solution is a combination of the rows.
 
 So a fit to a square root of the rows' Gram matrix has the same scores, on far fewer columns.
 """
 
 import math
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
+from proxfit.arrays import Floats, Index
 from proxfit.backends import as_design
 from proxfit.penalties import ElasticNet
 from proxfit.problem import CentredProblem, Point
@@ -23,33 +24,51 @@ FEWEST_VALUES = 10_000
 SHARE, STEPS = 0.1, 100
 
 
-def points(problem: CentredProblem, tol: float) -> Iterator[Point]:
-    """A point that is about within `tol` of the optimum; none, unless the method suits."""
-    n, classes = problem.summary.count, problem.summary.classes or 1
-    if problem.n_features < max(WIDE * n, FEWEST_VALUES / n) or n > min(
-        MOST_ROWS, MOST_SCORES / classes
-    ):
-        return
+class RowSpace(NamedTuple):
+    """A problem, the small one that stands for it, and the way back."""
+
+    problem: CentredProblem
+    small: CentredProblem
+    #: A Cholesky factor among some of the rows, which span the rest; and those rows.
+    factor: Floats
+    rows: Index
+    #: One over each column's ridge.
+    freedom: Floats
+
+    def engine(self, solves: int) -> Engine:
+        """An engine at the small problem's cold start."""
+        small = self.small
+        return Engine(small, small.null_guide or small.at(small.start()), False, solves)
+
+    def solution(self, tol: float) -> Point:
+        """A point that is about within `tol` of the optimum."""
+        roughly(engine := self.engine(1), np.ones(1), SHARE * tol, STEPS)
+        return self.point(engine.point.x)
+
+    def point(self, x: Floats) -> Point:
+        """The point with the same scores as the small problem's `x`, evaluated on X itself."""
+        problem, w, b = self.problem, x[..., :-1], x[..., -1]
+        shares = np.zeros((problem.summary.count, *b.shape))
+        shares[self.rows] = lapack.dtrtrs(self.factor, w.T, lower=True, trans=1)[0]
+        coef = problem.local_rows().design.rmatvec(shares) * self.freedom
+        return problem.at(problem.join(coef, b - w @ self.small.centre))
+
+
+def of(problem: CentredProblem) -> RowSpace | None:
+    """The row space of a problem whose penalty is a ridge on every column, if that pays."""
+    n, p, classes = problem.summary.count, problem.n_features, problem.summary.classes or 1
+    if p < max(WIDE * n, FEWEST_VALUES / n) or n > min(MOST_ROWS, MOST_SCORES / classes):
+        return None
     blocks, terms = problem.blocks, problem.penalty.block_terms()
     if not (problem.rows.on_host and problem.loss.convex and terms and blocks):
-        return
-    if (
-        not blocks.is_smooth()
-        or np.isfinite(terms.lower).any()
-        or (terms.l2 + problem.idle).min() <= 0
-    ):
-        return
-    design, freedom = problem.local_rows().design, ~problem.idle / (terms.l2 + problem.idle)
-    if (gram := design.row_gram(freedom)) is None or not math.isfinite(gram.trace()):
-        return
+        return None
+    ridge = terms.l2 + problem.idle
+    if not (blocks.is_smooth() and ridge.all()) or np.isfinite(terms.lower).any():
+        return None
+    gram = problem.local_rows().design.row_gram(freedom := ~problem.idle / ridge)
+    if gram is None or not 0 < gram.trace() < math.inf:
+        return None
     factor, pivots, rank, _ = lapack.dpstrf(gram, lower=True)
     factor, pivots = np.tril(factor)[:, :rank], pivots - 1
-    if not rank:
-        return
     small = problem.on_columns(as_design(factor[np.argsort(pivots)]), ElasticNet(1.0, 0.0))
-    engine = Engine(small, small.null_guide or small.at(small.start()), stationary=False)
-    roughly(engine, np.ones(1), SHARE * tol, STEPS)
-    w, b = engine.point.w, engine.point.x[..., -1]
-    shares = np.zeros((n, *b.shape))
-    shares[pivots[:rank]] = lapack.dtrtrs(factor[:rank], w.T, lower=True, trans=1)[0]
-    yield problem.at(problem.join(design.rmatvec(shares) * freedom, b - w @ small.centre))
+    return RowSpace(problem, small, np.asfortranarray(factor[:rank]), pivots[:rank], freedom)

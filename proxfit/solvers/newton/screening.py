@@ -44,7 +44,7 @@ class Screen(NamedTuple):
 
     shape: Shape
     #: For all the entries: those chosen, in order; whether each is left out; and `select`'s memory.
-    index: Index
+    chosen: Index
     outside: Mask
     pressure: Floats
     #: The copies, with coefficients and a gradient for them.
@@ -101,7 +101,7 @@ def follow(
     log: Floats,
 ) -> int:
     """As `method.follow`. It reports a crawl once the support outgrows its memory."""
-    x, gradient, index, m, complete = work[X], work[GRADIENT], screen.index, 0, True
+    x, gradient, index, m, complete = work[X], work[GRADIENT], screen.chosen, 0, True
     for row in range(first, len(run.alphas)):
         alpha, steps, idle, content = run.alphas[row], 0, 0, False
         predicted = method.predict(run, row, work[TARGET], work[SLOPE])
@@ -156,7 +156,7 @@ def _choose(
     """Fill the screen for a new working set. Returns its size, and whether it has all violators."""
     pressure, index, starts, width = (
         screen.pressure,
-        screen.index,
+        screen.chosen,
         screen.starts,
         screen.shape.width,
     )

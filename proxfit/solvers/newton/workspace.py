@@ -10,6 +10,7 @@ from proxfit.backends.views import Costs, Entries, Storage
 from proxfit.losses.compiled import Compiled
 from proxfit.penalties.blocks import L1
 from proxfit.problem import CentredProblem, fused
+from proxfit.solvers.newton import levelling
 from proxfit.solvers.newton.joint import joint_costs
 from proxfit.solvers.newton.subproblems import Units
 from proxfit.solvers.newton.working_set import FEWEST, MOST_SCREENED
@@ -44,6 +45,7 @@ class Workspace:
         self.may_round = False
         self.may_screen = self._suits_screening() and not self.takes_all()
         self._memory = np.empty((2, 0, self.size))
+        self._variables: Index | None = None
         self._shifts = np.empty((0, self.classes), np.intp)
         if self.classes > 1 and problem.loss.defines("coupling") and problem.blocks is not None:
             free = np.flatnonzero(problem.blocks.free().reshape(self.classes, -1).all(axis=0))
@@ -75,6 +77,12 @@ class Workspace:
         products = 0.3 * summary.size * self.classes + 1e7 * (not self.problem.rows.on_host)
         return Costs(products, 0.03 * summary.count * len(index) ** 2)
 
+    def free_shifts(self, index: Index) -> levelling.Shifts:
+        """The sets of those entries that can move together for nothing."""
+        if self._variables is None:
+            self._variables = levelling.one_hot_variables(self.problem)
+        return levelling.free_shifts(self.problem, self._variables, index)
+
     def takes_all(self) -> bool:
         """Whether the problem is so small that choosing among its entries would not pay."""
         summary = self.problem.summary
@@ -86,7 +94,7 @@ class Workspace:
         return (
             self.may_screen
             and "screened" not in self.crawled
-            and 2 * np.count_nonzero(x) < MOST_SCREENED
+            and 2 * int(np.count_nonzero(x)) < MOST_SCREENED
         )
 
     def _suits_screening(self) -> bool:
@@ -96,7 +104,7 @@ class Workspace:
             return False
         if not (blocks and problem.loss.convex and isinstance(self.formulas.loss, Compiled)):
             return False
-        smooth = self.size - np.count_nonzero(blocks.table[L1])
+        smooth = self.size - int(np.count_nonzero(blocks.table[L1]))
         return (
             not len(blocks.members)
             and smooth <= FEWEST

@@ -30,9 +30,18 @@ def ridge(loss, **settings):
 @pytest.mark.parametrize("loss", ["squared", "poisson", "squared_hinge", "multinomial"])
 def test_it_agrees_with_newton_steps(loss, name, monkeypatch):
     problem = ridge(loss, **SETTINGS[name])
-    (point,) = row_space.points(problem, 1e-10)
-    monkeypatch.setattr(row_space, "points", lambda *_: ())
+    point = row_space.of(problem).solution(1e-10)
+    monkeypatch.setattr(row_space, "of", lambda _: None)
     assert problem.value(point) == pytest.approx(pf.solve(problem, tol=1e-11).objective, 1e-9)
+
+
+@pytest.mark.parametrize("loss", ["squared", "multinomial"])
+def test_a_path(loss, monkeypatch):
+    case = make(loss, n=N, p=P, penalty=pf.ElasticNet(1, 0)) | {"standardize": True, "alphas": 30}
+    path = pf.path(**case)
+    monkeypatch.setattr(row_space, "of", lambda _: None)
+    best = pf.path(**case, tol=1e-11).objectives
+    assert path.converged.all() and (np.abs(path.objectives - best) <= path.gaps + 1e-11).all()
 
 
 def test_cox():
@@ -46,4 +55,4 @@ def test_cox():
     [pf.ElasticNet(0.1, 0.1), pf.ElasticNet(0.1, 0, lower=0), pf.ElasticNet(0.1, 0, np.arange(P))],
 )
 def test_it_leaves_other_penalties_alone(penalty):
-    assert not list(row_space.points(ridge("squared", penalty=penalty), 1e-6))
+    assert row_space.of(ridge("squared", penalty=penalty)) is None
