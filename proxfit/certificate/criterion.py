@@ -130,7 +130,7 @@ class Criterion:
             gain = max(gain, square / (2 * point.mean_room + TINY))
         # What nearly dependent columns leave may lie on a few flat rows, and fall for a long way.
         plain = np.linalg.norm((np.abs(left) + error) / problem.scales[:-1])
-        if size > AMPLIFIED * plain and not problem.loss.translates:
+        if not problem.loss.translates and (size > AMPLIFIED * plain or self.dependent(point)):
             gain = max(gain, FADING * size)
         return float(min(gain, stake))
 

@@ -70,8 +70,11 @@ class ProxNewton(Solver):
         tol = _tolerance(problem, run.tol, TINY_FIT)
         stops = [stop for stop in run.stops if stop > tol]
         for point in () if run.warm else _short_cuts(problem, stops, tol):
+            run = replace(run, x=point.x, point=point, warm=True)
+            if run.tol < PRECISE:
+                break
             yield Steps(point, [], settled=False)
-            run = replace(run, x=point.x, point=point, warm=True, budget=run.budget - 1)
+            run = replace(run, budget=run.budget - 1)
         engine = _start(problem, run, 1)
         budget, log = run.budget, list[tuple[float, float]]()
         for k, goal in enumerate([*stops, *(tol / TIGHTER**k for k in range(TRIES))]):

@@ -12,7 +12,7 @@ import numpy as np
 from proxfit._utils.jit import inlined, kernel
 from proxfit._utils.native import fill
 from proxfit._utils.records import separate
-from proxfit.arrays import Floats, Index, Mask
+from proxfit.arrays import TINY, Floats, Index, Mask
 from proxfit.backends.column_views import DenseColumns
 from proxfit.backends.views import Entries
 from proxfit.penalties.blocks import Blocks
@@ -37,6 +37,8 @@ from proxfit.solvers.newton.working_set import MOST_SCREENED, NEAR, ROUGH, Shape
 
 #: The steps that a Hessian costs for each row of X, where a step's time goes to its matrix.
 PRICE = 0.006
+#: The rows of `Screen.numbers` after the penalty's table: three units, then the method's `work`.
+SIZES, SCALES, WEIGHTS, WORK, ROWS = 5, 6, 7, 8, 15
 
 
 class Screen(NamedTuple):
@@ -55,7 +57,7 @@ class Screen(NamedTuple):
     starts: Index
     places: Index
     shifts: Index
-    #: Flat room for the penalty's table, three units and the method's `work`.
+    #: Flat room for `ROWS` rows of a number for each entry.
     numbers: Floats
     gram: Gram
     sampling: Sampling
@@ -71,7 +73,7 @@ def new_screen(problem: CentredProblem) -> Screen:
     return Screen(
         Shape.of(problem), np.empty(size, np.intp), np.empty(size, bool), np.empty((2, size)),
         np.empty((most, n)), W, G, np.zeros(classes + 1, np.intp), np.empty((2, most), np.intp),
-        np.empty((1, classes), np.intp), np.empty(15 * most),
+        np.empty((1, classes), np.intp), np.empty(ROWS * most),
         new_gram(most, 1.0, 1.0, problem.loss.quadratic, False),
         new_sampling(ones[:1], n, ones[:most]), np.arange(n), ones,
     )  # fmt: skip
@@ -123,16 +125,13 @@ def follow(
             steps, idle, predicted, expected = steps + more, idle + (more == 0), False, gradient
             if support > MOST_SCREENED - working_set.FEWEST or idle >= PATIENCE:
                 state[CRAWLS] = PATIENCE
-            if (
-                (not stale and (complete or content))
-                or steps >= len(log)
-                or state[CRAWLS] >= PATIENCE
-            ):
+            stopped = steps >= len(log) or state[CRAWLS] >= PATIENCE
+            if stopped or (not stale and (complete or content)):
                 break
             complete = True
         method.store(run, row, work, here, steps, content and not stale)
         whole.keep(row - first)
-        if steps >= len(log) or state[CRAWLS] >= PATIENCE:
+        if stopped:
             return row + 1
     return len(run.alphas)
 
@@ -154,29 +153,21 @@ def _choose(
     last: int,
 ) -> tuple[int, bool]:
     """Fill the screen for a new working set. Returns its size, and whether it has all violators."""
-    pressure, index, starts, width = (
-        screen.pressure,
-        screen.chosen,
-        screen.starts,
-        screen.shape.width,
-    )
+    shape, pressure, index, starts = screen.shape, screen.pressure, screen.chosen, screen.starts
     blocks.pressure(alpha, x, gradient, pressure[0])
-    m, complete = working_set.select(
-        screen.shape, NEAR, False, last, MOST_SCREENED, pressure, index
-    )
-    table, (slots, places) = screen.numbers[: 8 * m].reshape(8, m), screen.places
     for e in range(len(x)):
         screen.outside[e] = True
+        # At an alpha of 0 every pressure is infinite, and the support must still come first.
+        pressure[0, e] = math.inf if x[e] else min(pressure[0, e], 1 / TINY)
+    m, complete = working_set.select(shape, NEAR, False, last, MOST_SCREENED, pressure, index)
+    table, (slots, places) = screen.numbers[: WORK * m].reshape(WORK, m), screen.places
     for a in range(m):
-        e, c = index[a], index[a] // width
-        screen.outside[e], places[a] = False, e - c * width
-        for k in range(5):
+        e, c = index[a], index[a] // shape.width
+        screen.outside[e], places[a] = False, e - c * shape.width
+        for k in range(SIZES):
             table[k, a] = blocks.table[k, e]
-        table[5, a], table[6, a], table[7, a] = (
-            whole.places.sizes[e],
-            goal.scales[e],
-            goal.weights[e],
-        )
+        table[SIZES, a], table[SCALES, a] = whole.places.sizes[e], goal.scales[e]
+        table[WEIGHTS, a] = goal.weights[e]
         screen.sampling.memory.weights[a] = math.sqrt(goal.weights[e])
         starts[c + 1], screen.shifts[0, c] = a + 1, a
     for c in range(len(starts) - 1):
@@ -194,23 +185,20 @@ def _part(
     whole: Compact, screen: Screen, blocks: Blocks, goal: Goal, m: int, complete: bool
 ) -> Part:
     """The first `m` entries' share of the screen."""
-    table, n, gram = screen.numbers[: 15 * m].reshape(15, m), len(screen.rows), screen.gram
+    table, n, gram = screen.numbers[: ROWS * m].reshape(ROWS, m), len(screen.rows), screen.gram
     entries = Entries(screen.starts, screen.places[0, :m])
     rows = Fused(DenseColumns(screen.columns, entries, False), 0, n, n, *whole.rows[4:])
-    places = Places(entries, screen.places[1, :m], table[5], whole.places.fit_intercept)
+    places = Places(entries, screen.places[1, :m], table[SIZES], whole.places.fit_intercept)
     model = Gram(
         gram.H.reshape(-1)[: m * m].reshape(m, m),
         gram.R.reshape(-1)[: m * m].reshape(m, m),
         gram.face[:m], gram.work.reshape(-1)[: 5 * m].reshape(5, m),
         gram.state, 1.0, PRICE * n, gram.quadratic, m > ALWAYS_FACTORED,
     )  # fmt: skip
-    reduction, units = (
-        ROUGH * (1 - complete),
-        (table[6], table[7], screen.shifts[: len(goal.shifts)]),
-    )
-    aim = Goal(*(goal[:3] + (reduction,) + goal[4:-3] + units))
+    units = table[SCALES], table[WEIGHTS], screen.shifts[: len(goal.shifts)]
+    aim = Goal(*(goal[:3] + (ROUGH * (1 - complete),) + goal[4:-3] + units))
     sub = Compact(rows, whole.loss, places, screen.W, screen.G, whole.kept, screen.sampling)
-    return Part(sub, model, Blocks(table[:5], blocks.starts, blocks.members), aim, table[8:])
+    return Part(sub, model, Blocks(table[:SIZES], blocks.starts, blocks.members), aim, table[WORK:])
 
 
 @separate

@@ -56,6 +56,14 @@ def test_the_engine_takes_over_when_the_support_outgrows_the_screen(calls):
     assert calls and result.converged and np.count_nonzero(result.coef) > working_set.MOST_SCREENED
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_path_may_end_at_an_alpha_of_zero(calls):
+    case = make("squared", n=30, p=900, penalty=pf.ElasticNet(1, 1))
+    path = pf.path(**case, alphas=[0.3, 0.1, 0.0])
+    residual = case["X"] @ path.coefs[-1] + path.intercepts[-1] - case["y"]
+    assert calls and np.abs(residual).max() < 1e-5 and path.objectives[-1] < 1e-10
+
+
 def test_more_copies_of_a_column_than_the_screen_holds(calls):
     case = make("squared", n=30, p=P, penalty=pf.ElasticNet(0.05, 1))
     alone = pf.solve(pf.Problem(**case))
