@@ -86,7 +86,8 @@ class Criterion:
 
     def gap(self, point: Point, objective: float) -> float:
         """The gap to report. It also covers the rounding error of `objective`."""
-        return float(self._excess(point, objective) + self.problem.rounding(point, objective))
+        gap = float(self._excess(point, objective) + self.problem.rounding(point, objective))
+        return math.inf if math.isnan(gap) else gap
 
     def allowed(self, point: Point, objective: float) -> float:
         """The excess that counts as converged."""

@@ -83,7 +83,11 @@ class CentredProblem:
         self.sizes = np.concatenate([np.sqrt(square), [1.0]])
         #: The intercept-only model, if it came free with the moments. A step can start from it,
         #: but it proves nothing: its gradient has more rounding.
-        self.null_guide = None if x is None else self._evaluated(x, *found.evaluated)
+        self.null_guide = None
+        if x is not None:
+            # An idle column's gradient is rounding error, and nothing would stop it from running.
+            coef, *rest = found.evaluated
+            self.null_guide = self._evaluated(x, coef * ~self.idle, *rest)
 
     @property
     def n_samples(self) -> int:

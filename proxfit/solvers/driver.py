@@ -29,6 +29,8 @@ Row = tuple[float, float, float, float]
 Watcher = Callable[[Point], dict[str, Any] | None]
 #: A loss that is this small beside the penalty is a perfect fit.
 PERFECT = 1e-9
+#: A change of this share of the derivatives can show in the stationarity.
+FELT = 1e-9
 
 
 def drive(
@@ -124,8 +126,10 @@ def _as_returned(problem: Problem, point: Point) -> tuple[Array, Any, Point]:
 
 
 def moves_when_stored(problem: Problem, point: Point, intercept: Any) -> bool:
-    """Whether rounding this intercept, in the user's units, could show in the loss."""
+    """Whether rounding this intercept, in the user's units, could show in what is judged."""
     moved = EPS * float(np.abs(to_host(intercept)).max())
+    if not problem.penalty.convex and point.mean_room * moved > FELT * point.rms_residual:
+        return True
     return bool(rise_from_intercepts(problem, point, moved) > point.loss_rounding / 4)
 
 

@@ -13,6 +13,7 @@ from proxfit.certificate import from_sums
 from proxfit.certificate.criterion import Criterion, allowed
 from proxfit.certificate.gap import gaps_from_sums, why_uncertified
 from proxfit.problem import Point, Problem
+from proxfit.problem.centred import ROUNDING
 from proxfit.result import Result
 from proxfit.solvers.base import Run, Solver
 from proxfit.solvers.driver import drive, moves_when_stored, rise_from_intercepts, summing_to_zero
@@ -110,6 +111,8 @@ def _certified(
     # bounded through the columns' scales, which spares a pass over the coefficients.
     means = float((np.abs(problem.centre) / problem.scales[:-1]).max()) + 1
     moved = points.score_rounding * means + 4 * EPS * np.abs(problem.y_shift).max()
+    idle = np.abs(coefs[..., problem.idle]) @ np.abs(problem.centre[problem.idle])  # no scale
+    moved = moved + ROUNDING * idle.reshape(len(alphas), -1).max(axis=1)
     excess = excess + rise_from_intercepts(problem, points, moved)
     objectives = points.loss + young.value
     gaps = excess + problem.rounding(points, objectives)

@@ -25,6 +25,7 @@ FOUND = {
     15946: "offsets that fit perfectly by themselves",
     16423: "a constant y under bounds that exclude zero",
     20736: "a huge intercept that all the classes share",
+    24082: "a rounding-level gradient on constant columns that have no penalty",
 }
 
 
@@ -39,6 +40,7 @@ UNPROVABLE = {
     21717: "near copies that differ only on light rows",
     22797: "unpenalised near copies whose difference nearly separates the classes",
     24645: "the same with counts of zero",
+    28609: "an intercept whose rounding spoils the stationarity under SCAD",
 }
 
 
