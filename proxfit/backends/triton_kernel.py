@@ -145,8 +145,9 @@ def sweep_classes(  # type: ignore[no-untyped-def]
         top += tl.num_programs(0) * ROWS
 
     out = partial + program * (RESIDUALS * K * (p + 1) + SUMS + OVERLAP * K * K)
-    if RESIDUALS:
-        tl.store(out + entries, gradient, mask=held)
+    if RESIDUALS:  # `entries` is worked out afresh, or it would hold registers through the loop
+        firsts = out + classes[None, :, :].to(tl.int64) * (p + 1)
+        tl.store(firsts + columns[:, :, None], gradient, mask=held)
         tl.store(out + classes * (p + 1) + p, tl.sum(total, 0, keep_dims=True), mask=classes < K)
         out += K * (p + 1)
     for k in tl.static_range(SUMS):
@@ -221,6 +222,6 @@ def launch(
             X, index, centre, x, numbers, tuple(v.contiguous() for v in vectors) or None, scores,
             partial, n, p, *X.stride(), FORMULA=function(traced.source),
             RESIDUALS=int(traced.residuals), SUMS=traced.sums, ROWS=tiling.rows,
-            WIDTH=tiling.width, **own, num_warps=tiling.warps,
+            WIDTH=tiling.width, **own, num_warps=tiling.warps, enable_fp_fusion=True,
         )  # fmt: skip
     return scores, partial[:, : sum(sizes)].sum(0).split(sizes)
