@@ -6,7 +6,6 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 import proxfit
@@ -38,7 +37,6 @@ def test_examples_run(name, tmp_path, monkeypatch):
     for test in examples(name):
         test.globs = {}  # an example must import what it uses
         runner.run(test)
-    plt.close("all")
     assert not runner.failures
 
 

@@ -18,7 +18,6 @@ def ax():
     figure, ax = plt.subplots()
     yield ax
     figure.canvas.draw()  # text that is taken for a formula fails only here
-    plt.close("all")
 
 
 def labelled(ax):

@@ -69,7 +69,10 @@ def test_the_c_file_agrees_with_predict(kind, settings, classes, tmp_path):
 def test_a_log_link_a_large_mean_and_a_constant(settings, y, tmp_path):
     model = PrunedEnsembleRegressor(boosted("hist", 0, **settings), max_bytes=300).fit(X, y)
     assert_allclose(run_in_c(model, X, tmp_path)[0], model.predict(X), 3e-6)
-    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.05)
+    # The leaves are refitted to a blend of the labels and the whole model's predictions.
+    whole = boosted("hist", 0, **settings).fit(X, y).predict(X).mean()
+    blend = np.clip(model.predict(X).mean(), *sorted([y.mean(), whole]))
+    assert model.predict(X).mean() == pytest.approx(blend, rel=0.01)
 
 
 @needs_a_compiler
