@@ -81,14 +81,16 @@ class Threads:
         self._shared, self._own = _Hold(per_thread=False), _ThreadHold(per_thread=True)
 
     def __enter__(self) -> None:
-        with self._lock:
-            self._shared.take()
+        if not self._own.users:
+            with self._lock:
+                self._shared.take()
         self._own.take()
 
     def __exit__(self, *error: object) -> None:
         self._own.release()
-        with self._lock:
-            self._shared.release()
+        if not self._own.users:
+            with self._lock:
+                self._shared.release()
 
     def _after_fork(self) -> None:
         """The parent's threads, and the fits that they were running, do not exist in a child."""

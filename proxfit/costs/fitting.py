@@ -18,7 +18,7 @@ from proxfit.paths.starts import usable_start
 from proxfit.penalties import ElasticNet
 from proxfit.problem import Problem, reductions
 from proxfit.result import Result, Status
-from proxfit.solvers import new_run, pick
+from proxfit.solvers import new_run, pick, threads_for
 from proxfit.solvers.driver import drive
 
 #: The names that a cost-sensitive classifier takes as `loss`.
@@ -103,13 +103,14 @@ class Fitter:
     def fit(self, cases: Cases, loss: str, C: float, last: Any = None) -> Result:
         """Solve, with `last` as a warm start. It gives no warning: the result says how it ended."""
         sides = np.unique(np.sign(cases.gain[(cases.weight > 0) & (cases.gain != 0)]))
-        if loss != "log" and len(sides) < 2:
-            result = self._blanket(cases, loss, float(sides.sum()))
-        elif loss == "expected_cost":
-            result = self._search(cases, C, last)
-        else:
-            problem = self.problem(cases, loss, C)
-            result = self._solve(problem, self.solver, last and usable_start(problem, *last))
+        with threads_for(self.solver):
+            if loss != "log" and len(sides) < 2:
+                result = self._blanket(cases, loss, float(sides.sum()))
+            elif loss == "expected_cost":
+                result = self._search(cases, C, last)
+            else:
+                problem = self.problem(cases, loss, C)
+                result = self._solve(problem, self.solver, last and usable_start(problem, *last))
         if loss != "expected_cost":
             return result
         # The loss is the cost above each row's better action, so add that action's own cost.

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from proxfit import inputs
-from proxfit._utils.threads import threads
 from proxfit.estimators.base import LinearClassifier, LinearRegressor
 from proxfit.estimators.streaming import StreamingModel
 from proxfit.paths import settings
@@ -15,7 +14,7 @@ from proxfit.paths.starts import usable_start
 from proxfit.problem import Problem
 from proxfit.problem.covariance import Unavailable, standard_errors
 from proxfit.result import Result
-from proxfit.solvers import new_run, pick, solve
+from proxfit.solvers import new_run, pick, solve, threads_for
 from proxfit.solvers.driver import drive
 
 #: A rare level hardly moves the objective, so at the default `tol` its standard error would have
@@ -58,24 +57,25 @@ class SingleAlphaModel(StreamingModel):
         settings.check_solver(self.solver, self.tol, self.max_iter)
         last = self._warm_start(self.warm_start)
         X, y, weight, offset = inputs.paired(X=X, y=y, sample_weight=sample_weight, offset=offset)
-        problem = self._problem(X, y, weight, offset, penalty)
-        if isinstance(alpha, str):
-            problem = problem.times(alpha := auto_alpha(problem))
-        result = solve(
-            problem,
-            self.solver,
-            self.tol,
-            max_iter=self.max_iter,
-            start=None if last is None else usable_start(problem, *last),
-            random_state=self.random_state,
-            verbose=self.verbose,
-        )
-        self.alpha_, self._stream, self._fitted_rows = float(alpha), None, problem.summary.count
-        bounded = not (self.penalty is None and self.lower is None and self.upper is None)
-        if alpha or bounded:
-            self._keep(result)
-        else:
-            self._keep(*self._with_errors(problem, result))
+        with threads_for(self.solver):
+            problem = self._problem(X, y, weight, offset, penalty)
+            if isinstance(alpha, str):
+                problem = problem.times(alpha := auto_alpha(problem))
+            result = solve(
+                problem,
+                self.solver,
+                self.tol,
+                max_iter=self.max_iter,
+                start=None if last is None else usable_start(problem, *last),
+                random_state=self.random_state,
+                verbose=self.verbose,
+            )
+            self.alpha_, self._stream, self._fitted_rows = float(alpha), None, problem.summary.count
+            bounded = not (self.penalty is None and self.lower is None and self.upper is None)
+            if alpha or bounded:
+                self._keep(result)
+            else:
+                self._keep(*self._with_errors(problem, result))
         return self
 
     def _with_errors(self, problem: Problem, result: Result) -> tuple[Result, Any]:
@@ -96,8 +96,7 @@ class SingleAlphaModel(StreamingModel):
             not getattr(self, "class_weight", None),
         )
         try:
-            with threads:
-                moved, errors = standard_errors(problem, x, columns, plain)
+            moved, errors = standard_errors(problem, x, columns, plain)
         except Unavailable as reason:
             return result, str(reason)
         coef, intercept = (result.coef, result.intercept) if moved is x else problem.unpack(moved)

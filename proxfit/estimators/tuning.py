@@ -23,7 +23,7 @@ from proxfit.paths.continuation import follow
 from proxfit.paths.grid import Grid
 from proxfit.problem import Problem, predictions
 from proxfit.result import Result
-from proxfit.solvers import new_run, pick
+from proxfit.solvers import new_run, pick, threads_for
 from proxfit.solvers.driver import drive
 from proxfit.solvers.runs import Fits
 
@@ -180,6 +180,10 @@ class TunedModel(LinearModel):
         ConvergenceWarning
             Once, if any fits stop early.
         """
+        with threads_for(self.solver):
+            return self._tune(X, y, sample_weight, offset, groups)
+
+    def _tune(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> Self:
         ratios, terms = self._l1_ratios(), (self.penalty_factor, self.lower, self.upper)
         penalties = [settings.penalty(self.penalty, 1.0, ratio, *terms) for ratio in ratios]
         grid, shares = Grid(self.alphas, self.alpha_min_ratio), relaxed.shares(self.relax)

@@ -15,6 +15,7 @@ from proxfit.paths.fitted import Path, columns_used
 from proxfit.paths.grid import Grid
 from proxfit.paths.reporting import progress, warn_once
 from proxfit.problem import Problem
+from proxfit.solvers import threads_for
 from proxfit.solvers.runs import Fits
 
 
@@ -127,16 +128,18 @@ def path(
         loss = inputs.loss_for(loss, classes)
     elif class_weight is not None:
         raise ValueError(f"class_weight needs a classification loss, not {loss}")
-    problem = Problem(X, y, loss, unit, sample_weight, offset, fit_intercept, standardize)
 
-    grid.require_room(problem, None if max_nonzero is None else 1)
-    alphas = grid.values(problem)
-    grids = [alphas] if warm else alphas[:, None]
     solving = solver, tol, max_iter, random_state, max_nonzero is not None
-    runs: Iterator[Fits] = (run for part in grids for run in follow(problem, part, *solving))
-    if max_nonzero is not None:
-        runs = _while_sparse(runs, most)
-    if not (found := list(progress(runs, len(alphas), "path", verbose, Fits.size))):
+    with threads_for(solver):
+        problem = Problem(X, y, loss, unit, sample_weight, offset, fit_intercept, standardize)
+        grid.require_room(problem, None if max_nonzero is None else 1)
+        alphas = grid.values(problem)
+        grids = [alphas] if warm else alphas[:, None]
+        runs: Iterator[Fits] = (run for part in grids for run in follow(problem, part, *solving))
+        if max_nonzero is not None:
+            runs = _while_sparse(runs, most)
+        found = list(progress(runs, len(alphas), "path", verbose, Fits.size))
+    if not found:
         raise ValueError(f"even the largest alpha uses more than max_nonzero={most} columns")
     fits = Fits.joined(found)
     warn_once(fits.messages)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from proxfit._utils.threads import threads
 from proxfit.arrays import to_host
 from proxfit.problem import Point, Problem
 
@@ -13,8 +12,7 @@ def cold_point(problem: Problem) -> Point:
     """The intercept-only model. Most problems have evaluated it already, with X's moments."""
     if problem.null_guide is not None:
         return problem.null_guide
-    with threads:
-        return problem.at(problem.start())
+    return problem.at(problem.start())
 
 
 def cold_curvature(problem: Problem) -> float:

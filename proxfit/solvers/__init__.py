@@ -1,11 +1,13 @@
 """Solvers, and `solve`, which runs one through the driver."""
 
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from proxfit._utils import checks
+from proxfit._utils.threads import threads
 from proxfit.problem import Problem
 from proxfit.result import Result
 from proxfit.solvers.base import Function, Run, Solver
@@ -46,6 +48,15 @@ def pick(solver: Any, problem: Problem) -> Solver:
     if (reason := chosen.refusal(problem)) is not None:
         raise ValueError(f"solver {chosen.name!r} cannot take this problem: {reason}")
     return chosen
+
+
+def threads_for(solver: Any) -> AbstractContextManager[None]:
+    """The context for all of a fit by this solver, its preparations included.
+
+    One stray call of BLAS before the solve would leave its threads spinning all the way through.
+    """
+    known = SOLVERS.get(solver) if isinstance(solver, str) else solver
+    return threads if known is None or getattr(known, "native", False) else nullcontext()
 
 
 def new_run(problem: Problem, tol: float, start: Any = None, random_state: Any = None) -> Run:
@@ -128,8 +139,9 @@ def solve(
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a proxfit.Problem, got {type(problem).__name__}")
     budget = None if max_iter is None else checks.count("max_iter", max_iter)
-    run = new_run(problem, tol, start, random_state)
-    result, _ = drive(pick(solver, problem), run, budget, verbose)
+    with threads_for(solver):
+        run = new_run(problem, tol, start, random_state)
+        result, _ = drive(pick(solver, problem), run, budget, verbose)
     if not result.converged:
         warn(result.message)
     return result

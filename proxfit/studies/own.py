@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -12,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from proxfit._utils import checks
-from proxfit._utils.threads import threads
 from proxfit.problem import Point, Problem
-from proxfit.solvers import Solver, new_run, pick
+from proxfit.solvers import Solver, new_run, pick, threads_for
 from proxfit.solvers.base import Steps
 from proxfit.studies.adapter import TOLERANCES
 from proxfit.studies.data import Unsupported
@@ -89,11 +87,11 @@ class Own:
             seconds, answer = timed(partial(self.solver, problem, run))
             return seconds, problem, answer
         try:
-            self.chosen = pick(self.solver, problem)
+            chosen = pick(self.solver, problem)
         except ValueError as refusal:
             raise Unsupported(str(refusal)) from None
         # proxfit's solvers lean on the checks and moments of a Problem, so they pay for them.
-        return setup, problem, self.chosen.iterate(problem, run)
+        return setup, problem, chosen.iterate(problem, run)
 
     def _call(self, seed: int, tol: float, limit: float) -> tuple[float, float, Any]:
         seconds, problem, answer = self._start(seed, tol)
@@ -102,7 +100,7 @@ class Own:
     def _time_iterates(self, outcome: Outcome, seed: int, rules: Rules) -> None:
         outcome.elapsed, problem, iterates = self._start(seed, rules.goal)
         limit, done = min(rules.time_limit, rules.cutoff), 0
-        with threads if not self.is_function and self.chosen.native else nullcontext():
+        with threads_for(self.solver):
             while True:
                 most, left = 1 + done // SCORES_PER_LENGTH, limit - outcome.elapsed
                 seconds, (count, iterate) = timed(partial(_advance, iterates, most, left))

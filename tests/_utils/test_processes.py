@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from joblib import Parallel, delayed
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import proxfit as pf
 from proxfit._utils.threads import threads
@@ -95,6 +95,29 @@ def test_the_pool_honours_threadpoolctl(limit):
     with threadpool_limits(limit, "blas"):
         runs = threads.map(lambda run: set(blas_threads()), range(8))
     assert len(runs) == limit and runs[0] == {1}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, y, penalty: pf.solve(pf.Problem(X, y, "logistic", penalty)),
+        lambda X, y, penalty: pf.path(X, y, "logistic", penalty=penalty, alphas=3),
+        lambda X, y, penalty: pf.ElasticNetClassifier(penalty=penalty).fit(X, y),
+        lambda X, y, penalty: pf.ElasticNetClassifierCV(3, penalty=penalty).fit(X, y),
+    ],
+)
+def test_no_part_of_a_fit_wakes_the_threads_of_blas(call, monkeypatch):
+    seen, value = set(), pf.ElasticNet.value
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+
+    def watched(self, w):
+        seen.update(library.num_threads for library in libraries)
+        return value(self, w)
+
+    monkeypatch.setattr(pf.ElasticNet, "value", watched)
+    with threadpool_limits(2, "blas"):
+        call(CASE["X"][:200], CASE["y"][:200], pf.ElasticNet(0.01))
+    assert seen == {1}
 
 
 def test_joblib_processes():
