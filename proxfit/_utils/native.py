@@ -1,5 +1,6 @@
 """What kernels cannot say in plain Python: BLAS calls and vector registers."""
 
+import math
 from typing import Any, NamedTuple
 
 import llvmlite.binding
@@ -8,12 +9,15 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import get_cython_function_address, intrinsic, models, register_model
 
+from proxfit._utils.dots import FEW_ROWS, add_dots
 from proxfit._utils.jit import exact_kernel, inlined, internal, kernel
 from proxfit._utils.records import separate
 from proxfit.arrays import Floats
 
 #: The numbers in a `Lanes` value: two AVX2 registers.
 LANES = 8
+#: The bytes of a cache line.
+LINE = 64
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
@@ -139,8 +143,11 @@ def add_gram(
     """Add `factor` times a Gram matrix to the upper triangle of `out`, from `out[first, first]` on.
 
     It is that of `size` rows of `A`, each `count` long; or else of as many columns. Both arrays
-    are float32, or both are float64.
+    are float32, or both are float64. The lower triangle may be changed too.
     """
+    if of_rows and size <= FEW_ROWS:
+        add_dots(factor, A[:size], A[:size], count, out, first, True)
+        return
     how, order = _address(_TRANSPOSED if of_rows else _AS_IS), _address(np.int32(size))
     length, stride = _address(np.int32(count)), _address(np.int32(A.shape[1]))
     corner, out_stride = _address(out[first, first:]), _address(np.int32(out.shape[1]))
@@ -189,6 +196,17 @@ def cholesky(matrix: Floats, size: int) -> bool:
     failed, stride = _address(np.int32(0)), _address(np.int32(matrix.shape[1]))
     _dpotrf(_address(_LOWER), _address(np.int32(size)), _address(matrix), stride, failed)
     return _integer_at(failed) == 0
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """An empty array that starts on a cache line. A vector load across two costs twice as much."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, _to_next_line(memory))
+
+
+@kernel
+def _to_next_line(memory: Any) -> int:
+    return -np.intp(memory.ctypes.data) % LINE
 
 
 @kernel

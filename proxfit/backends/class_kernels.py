@@ -6,14 +6,15 @@ and four columns at a time, and leave an odd class to their caller. The last col
 
 import numpy as np
 
+from proxfit._utils.dots import add_dots
 from proxfit._utils.jit import inlined
-from proxfit._utils.native import add_product, corner, fill
+from proxfit._utils.native import fill
 from proxfit._utils.records import separate
 from proxfit.arrays import Floats
 from proxfit.backends.dense_kernels import ROUGH_RIDGE
 from proxfit.backends.views import Entries, GramMemory, Sample
 
-#: BLAS needs so many rows at a time to run at speed.
+#: The products need so many rows at a time to run at speed.
 FEWEST_ROWS = 48
 
 
@@ -62,7 +63,7 @@ def _pair(a: int, b: int) -> int:
 def _shape(A: Floats, sample: Sample, memory: GramMemory) -> tuple[int, int, int]:
     """The pairs of columns, with the intercept's; those of classes; and the rows that fit."""
     columns, classes = _pair(len(A) + 1, 0), _pair(len(sample.coupling), 0)
-    return columns, classes, memory.narrow.size // (columns + classes + len(A) + 1)
+    return columns, classes, memory.narrow.size // (columns + classes + len(A) + 1) // 16 * 16
 
 
 @inlined
@@ -106,8 +107,7 @@ def gram(A: Floats, entries: Entries, sample: Sample, H: Floats, memory: GramMem
                 own[t] = roots[t] * (column[np.uint64(rows[t])] * weights[j] if j < width else 1.0)
             for k in range(j + 1):
                 _times(1.0, own, values[k], work[_pair(j, k)])
-        left, right = corner(work, columns, 0, False), corner(work, 0, 0, True)
-        add_product(left, right, corner(sums, 0, 0, False), classes, len(rows), columns)
+        add_dots(1.0, work[columns : columns + classes], work[:columns], len(rows), sums, 0, False)
     for c in range(len(coupling)):
         for e in range(starts[c], starts[c + 1]):
             for d in range(len(coupling)):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import kernel
-from proxfit._utils.native import fill, total
+from proxfit._utils.native import LANES, aligned, fill, total
 from proxfit._utils.records import record
 from proxfit.arrays import Floats, Index
 from proxfit.backends import class_kernels
@@ -19,13 +19,15 @@ class DenseColumns(NamedTuple):
     """Centred copies of columns, as the rows of `A`. Four go together, to share each load."""
 
     A: Floats
+    #: The rows of X. `A` may have more columns, so that each of its rows starts on a cache line.
+    n: int
     entries: Entries
     #: Whether several classes use so many of the columns that all should take all, two by two.
     together: bool
 
     @kernel
     def multiply(self, W: Floats, start: int, stop: int, out: Floats, scratch: Floats) -> None:
-        A, (starts, slots), together = self
+        A, _, (starts, slots), together = self
         for c in range(len(W)):
             fill(out[c, start:stop], 0.0)
         if together:
@@ -47,7 +49,7 @@ class DenseColumns(NamedTuple):
 
     @kernel
     def add_transposed(self, R: Floats, start: int, stop: int, G: Floats, scratch: Floats) -> None:
-        A, (starts, slots), together = self
+        A, _, (starts, slots), together = self
         if together:
             class_kernels.add_transposed(A, R, start, stop, G)
         for c in range(len(R) - len(R) % 2 if together else 0, len(R)):
@@ -88,11 +90,16 @@ class DenseColumns(NamedTuple):
 
     def span(self, slot: int) -> tuple[Any, Any, float]:
         """The first and last `k` of the column's items, and the centre that they still need."""
-        return np.uint64(0), np.uint64(self.A.shape[1]), 0.0
+        return np.uint64(0), np.uint64(self.n), 0.0
 
     def item(self, slot: int, k: int) -> tuple[Any, float]:
         """A row and its value."""
         return k, self.A[np.uint64(slot), k]
+
+
+def new_columns(count: int, n: int) -> Floats:
+    """Memory for `DenseColumns`. Each gets an odd number of cache lines, so that none collide."""
+    return aligned((count, (-(-n // LANES) | 1) * LANES))
 
 
 @record

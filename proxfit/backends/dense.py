@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from proxfit._utils.native import aligned
 from proxfit._utils.threads import threads
 from proxfit.arrays import Floats, Index, Mask, frozen
 from proxfit.backends import dense_kernels as kernels
@@ -83,12 +84,8 @@ class Dense(Design):
             yield rows, out.T
 
     def row_gram(self, weights: Floats) -> Floats:
-        (n, p), roots = self.shape, np.sqrt(weights)
-        gram = np.zeros((n, n))
-        for some in slices(p, max(TILE // n, 256)):
-            part = self.X[self.start : self.stop, some] - self.centre[some]
-            part *= roots[some]
-            gram += part @ part.T
+        gram = np.zeros((n := self.shape[0], n))
+        kernels.row_gram(self._view, np.sqrt(weights), aligned((n, 272)), gram)
         return gram
 
     def take_rows(self, rows: Index) -> "Dense":

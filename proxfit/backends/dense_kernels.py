@@ -186,6 +186,25 @@ def sums(
 
 
 @kernel
+def row_gram(view: DenseMatrix, roots: Floats, work: Floats, out: Floats) -> None:
+    """Turn zeros into the rows' Gram matrix, with each column times its root."""
+    for low in range(0, len(roots), work.shape[1]):
+        factors, centre = roots[low : low + work.shape[1]], view.centre[low:]
+        for i in range(len(work)):
+            if view.by_row:
+                row, target = view.A[view.first + i, low:], work[i]
+                for j in range(len(factors)):
+                    target[j] = (row[j] - centre[j]) * factors[j]
+            else:
+                for j in range(len(factors)):
+                    work[i, j] = (view.A[low + j, view.first + i] - centre[j]) * factors[j]
+        add_gram(1.0, work, True, len(work), len(factors), out, 0)
+    for i in range(len(out)):
+        for k in range(i):
+            out[i, k] = out[k, i]
+
+
+@kernel
 def take_centre(R: Floats, centre: Floats, out: Floats) -> None:
     """Turn `R X` into the same for the centred X."""
     for k in range(len(R)):

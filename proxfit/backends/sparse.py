@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from proxfit._utils.native import LANES
+from proxfit._utils.native import LANES, aligned
 from proxfit._utils.threads import threads
 from proxfit.arrays import Floats, Index, Mask, frozen
 from proxfit.backends import sparse_kernels as kernels
@@ -66,7 +66,7 @@ class Sparse(Design):
         return sums if r.ndim == 2 else sums[0]
 
     def _scratch(self, classes: int) -> Floats:
-        return np.empty(self.view().scratch * (classes > 1))
+        return aligned((self.view().scratch * (classes > 1),))
 
     def moments(self, d: Floats) -> tuple[Floats, Floats]:
         return self.moments_and_rmatvec(d, d)[:2]

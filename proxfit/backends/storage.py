@@ -10,7 +10,7 @@ from proxfit._utils.threads import threads
 from proxfit.arrays import Floats, Index, frozen
 from proxfit.backends import dense_kernels
 from proxfit.backends.categorical_kernels import SplitMatrix
-from proxfit.backends.column_views import DenseColumns, ShortRows, SparseColumns
+from proxfit.backends.column_views import DenseColumns, ShortRows, SparseColumns, new_columns
 from proxfit.backends.dense import TILE, Dense
 from proxfit.backends.design import Design
 from proxfit.backends.sparse import Sparse
@@ -92,7 +92,8 @@ class _Storage(Storage):
         weights = np.zeros(held.width + 1)
         weights[held.entries.slots] = scales**-2
         if isinstance(held.view, DenseColumns):
-            return 1 + np.einsum("j,ji,ji->i", weights[:-1], held.view.A, held.view.A)
+            A = held.view.A[:, : held.view.n]
+            return 1 + np.einsum("j,ji,ji->i", weights[:-1], A, A)
         if isinstance(view := getattr(held.view, "rows", held.view), SparseMatrix):
             data, indices, indptr = view[:3]
             squares = view._replace(data=frozen(data * data), centre=np.zeros(held.width))
@@ -110,11 +111,11 @@ class _Storage(Storage):
         return slots[:-1] if len(entries.starts) == 2 else np.unique(slots)[:-1]
 
 
-def _dense_columns(A: Floats, entries: Entries) -> Held:
+def _dense_columns(A: Floats, n: int, entries: Entries) -> Held:
     classes, m = len(entries.starts) - 1, len(entries.slots)
     step = 992 if len(A) <= 32 or m <= 32 else 432
     together = classes > 2 and 0 < len(A) * classes * BLAS_VALUE < m * DENSE_VALUE
-    return Held(DenseColumns(A, entries, together), len(A), step, 0, entries, complete=False)
+    return Held(DenseColumns(A, n, entries, together), len(A), step, 0, entries, complete=False)
 
 
 class DenseStorage(_Storage):
@@ -166,7 +167,7 @@ class DenseStorage(_Storage):
             self._count += len(new)
         self._slots[p] = self._count
         entries = entries._replace(slots=self._slots[entries.slots])
-        return _dense_columns(self._copies[: self._count], entries)
+        return _dense_columns(self._copies[: self._count], self.design.shape[0], entries)
 
     def _ready_for_blas(self) -> None:
         """Replace a small X by a centred copy, if BLAS would lose digits on it."""
@@ -177,9 +178,9 @@ class DenseStorage(_Storage):
         """Keep the copies of `columns` alone, with room for the rest of them and as many again."""
         kept = columns[self._slots[columns] >= 0]
         size = min(max(3 * len(columns), 256), self._most)
-        copies = (
-            self._copies if size <= len(self._copies) else np.empty((size, self.design.shape[0]))
-        )
+        copies = self._copies
+        if size > len(copies):
+            copies = new_columns(size, self.design.shape[0])
         kept = kept[np.argsort(self._slots[kept])]
         for slot, old in enumerate(self._slots[kept].tolist()):  # upwards, so it may be in place
             copies[slot] = self._copies[old]
@@ -229,7 +230,7 @@ class SparseStorage(_Storage):
         entries = entries._replace(slots=np.searchsorted(columns, entries.slots))
         X, centre = csc.X[:, self._slots[columns]], self.design.centre[columns]
         if small or values > MOSTLY_ZERO * n * len(columns):
-            return _dense_columns(np.ascontiguousarray(X.T.toarray() - centre[:, None]), entries)
+            return _dense_columns(np.ascontiguousarray(X.T.toarray() - centre[:, None]), n, entries)
         rows = Sparse(X.tocsr(), centre).view()
         rows = _with_places(rows._replace(entries=entries, complete=False))
         if not short:
@@ -265,7 +266,7 @@ class CategoricalStorage(SparseStorage):
             for rows, part in self.design.columns(columns):
                 A[:, rows] = part.T
             slots = np.searchsorted(columns, entries.slots)
-            return _dense_columns(A, entries._replace(slots=slots))
+            return _dense_columns(A, n, entries._replace(slots=slots))
         copied = int(self._sizes[self._slots >= 0].sum())
         if values + copied * (self._slots[columns] < 0).any() <= DECODED:
             return super().hold(entries, use)

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import kernel
+from proxfit._utils.native import aligned
 from proxfit.arrays import Floats, Index
 
 
@@ -47,6 +48,7 @@ class GramMemory(NamedTuple):
     #: One over each entry's scale.
     weights: Floats
     factors: Floats
+    #: The same memory in two types.
     wide: Floats
     narrow: Any
     narrow_sums: Any
@@ -56,9 +58,11 @@ class GramMemory(NamedTuple):
     @classmethod
     def of(cls, scales: Floats, n: int) -> "GramMemory":
         """For entries of these scales, on `n` rows."""
-        m, chunk = len(scales), min(n, 272 if len(scales) > 32 else 1040)
-        narrow = np.empty((m, chunk), np.float32), np.empty((m, m), np.float32)
-        arrays = np.empty(chunk), np.empty((m, chunk)), *narrow, np.empty((2, m + 1))
+        m = len(scales)
+        chunk = min(n + -n % 16, 1040 if m <= 32 else 528 if m <= 256 else 272)  # whole cache lines
+        wide = aligned((m, chunk))
+        narrow = wide.view(np.float32).reshape(2 * m, chunk)
+        arrays = np.empty(chunk), wide, narrow, np.empty((m, m), np.float32), np.empty((2, m + 1))
         return cls(1 / scales, *arrays, np.empty(m + 1, np.uint64))
 
 

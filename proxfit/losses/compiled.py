@@ -8,6 +8,7 @@ from numba import carray
 
 from proxfit._utils.inheritance import written_for
 from proxfit._utils.jit import by_address, call, exact_inlined, inlined, kernel
+from proxfit._utils.native import aligned
 from proxfit._utils.records import record
 from proxfit.arrays import Floats
 from proxfit.losses.base import Loss
@@ -24,7 +25,7 @@ _FORMULAS = "value", "gradient", "curvature", "coupling", "room", "conjugate", "
 
 def new_tile(classes: int, width: int) -> Floats:
     """Memory for the formulas of `width` rows."""
-    return np.empty((4 + 4 * classes, width))
+    return aligned((4 + 4 * classes, width))
 
 
 @inlined

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import exact_kernel, kernel
-from proxfit._utils.native import copy, dot, fill, total
+from proxfit._utils.native import aligned, copy, dot, fill, total
 from proxfit._utils.records import record, separate
 from proxfit.arrays import EPS, TINY, Floats, Index
 from proxfit.backends import Block
@@ -248,7 +248,7 @@ class Formulas:
         offset = np.empty((classes, 0)) if block.offset is None else block.offset.T
         if several := compiled is not None and block.y.ndim == 2:  # their offsets are in y already
             offset = -block.y.T
-        residual, curvature = np.empty((2, classes, n))
+        residual, curvature = aligned((2, classes, n))
         self.arrays = (
             block.y if compiled and not several else block.weight,
             _NONE if block.least is None else block.least,
@@ -266,7 +266,7 @@ class Formulas:
         classes, step = len(self.arrays[6]), held.step or stop - start
         if not isinstance(self.loss, Compiled):
             step = max(step, self._width)
-        scratch = np.empty(held.scratch if classes > 1 else 0)
+        scratch = aligned((held.scratch,)) if classes > 1 else _NONE
         memory = tiles.new_tile(classes, self._width), scratch, np.empty(CLASSES + classes)
         return Fused(held.view, start, stop, step, *self.arrays, *memory)
 

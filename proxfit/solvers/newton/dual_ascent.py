@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import exact_inlined, exact_kernel
-from proxfit._utils.native import LANES, add_multiple, fill, load, soft_lanes, store
+from proxfit._utils.native import LANES, add_multiple, aligned, fill, load, soft_lanes, store
 from proxfit.arrays import TINY, Floats, Index
 from proxfit.backends.row_views import in_place
 from proxfit.losses.compiled import (
@@ -121,7 +121,8 @@ def _begin(problem: CentredProblem) -> tuple[Rows, Dual] | None:
         return None
     offset = np.empty((0, classes)) if block.offset is None else block.offset.reshape(n, classes)
     rows = Rows(X, block.y, block.weight, np.array(offset, order="C"), form, float(loss.smoothness))
-    V = np.zeros((p, classes if classes == 1 else -(-classes // LANES) * LANES))
+    V = aligned((p, classes if classes == 1 else -(-classes // LANES) * LANES))
+    V.fill(0.0)
     lift = INTERCEPT_SHARE * squares.sum() / max(1.5 * feedback, 1.0) * problem.fit_intercept
     settings = float(terms.l1), float(terms.l2), float(lift)
     return rows, Dual(np.zeros((n, classes)), V, np.array(null.x[..., -1], ndmin=1), *settings)

@@ -13,7 +13,7 @@ from proxfit._utils.jit import inlined, kernel
 from proxfit._utils.native import fill
 from proxfit._utils.records import separate
 from proxfit.arrays import TINY, Floats, Index, Mask
-from proxfit.backends.column_views import DenseColumns
+from proxfit.backends.column_views import DenseColumns, new_columns
 from proxfit.backends.views import Entries
 from proxfit.penalties.blocks import Blocks
 from proxfit.problem import CentredProblem
@@ -72,7 +72,7 @@ def new_screen(problem: CentredProblem) -> Screen:
     W, G = np.zeros((2, classes, most + 1))
     return Screen(
         Shape.of(problem), np.empty(size, np.intp), np.empty(size, bool), np.empty((2, size)),
-        np.empty((most, n)), W, G, np.zeros(classes + 1, np.intp), np.empty((2, most), np.intp),
+        new_columns(most, n), W, G, np.zeros(classes + 1, np.intp), np.empty((2, most), np.intp),
         np.empty((1, classes), np.intp), np.empty(ROWS * most),
         new_gram(most, 1.0, 1.0, problem.loss.quadratic, False),
         new_sampling(ones[:1], n, ones[:most]), np.arange(n), ones,
@@ -187,7 +187,7 @@ def _part(
     """The first `m` entries' share of the screen."""
     table, n, gram = screen.numbers[: ROWS * m].reshape(ROWS, m), len(screen.rows), screen.gram
     entries = Entries(screen.starts, screen.places[0, :m])
-    rows = Fused(DenseColumns(screen.columns, entries, False), 0, n, n, *whole.rows[4:])
+    rows = Fused(DenseColumns(screen.columns, n, entries, False), 0, n, n, *whole.rows[4:])
     places = Places(entries, screen.places[1, :m], table[SIZES], whole.places.fit_intercept)
     model = Gram(
         gram.H.reshape(-1)[: m * m].reshape(m, m),
