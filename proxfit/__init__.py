@@ -97,7 +97,8 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(import_module(f"proxfit.{_HOMES[name]}"), name)
+        found = globals()[name] = getattr(import_module(f"proxfit.{_HOMES[name]}"), name)
+        return found
     if name in _MODULES:
         return import_module(f"proxfit.{name}")
     raise AttributeError(f"module 'proxfit' has no attribute {name!r}")

@@ -90,6 +90,16 @@ def _repeated(builder: Any, number: Any) -> Any:
 
 
 @intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), emit
+
+
+@intrinsic
 def _address(_: Any, value: Any) -> Any:
     """Where an array starts, or where a copy of a number is: Fortran takes both by reference."""
 

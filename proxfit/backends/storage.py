@@ -23,8 +23,8 @@ SMALL, COPIED_SHARE = 2**22, 0.3
 MOSTLY_ZERO, MOSTLY_FULL = 0.2, 0.4
 #: Sparse values whose copy costs no more than the calls that make it.
 FREE = 2**17
-#: Sparse rows with fewer values than this go by columns, unless so many need threads.
-SHORT_ROW, UNSHARED_ROWS = 8, 40_000
+#: Sparse rows with fewer values than this go by columns, unless so many can be shared by threads.
+SHORT_ROW, UNSHARED_ROWS = 50, 40_000
 #: With fewer columns than this, loops along rows are too short to run at full speed.
 NARROW = 128
 #: Nanoseconds for a value in a pair of products, and for a pair of values in a Hessian.
@@ -90,7 +90,7 @@ class _Storage(Storage):
     def importance(self, held: Held, scales: Floats) -> Floats:
         assert held.entries is not None
         weights = np.zeros(held.width + 1)
-        weights[held.entries.slots] = scales**-2
+        weights[held.entries.slots] = 1 / scales**2
         if isinstance(held.view, DenseColumns):
             A = held.view.A[:, : held.view.n]
             return 1 + np.einsum("j,ji,ji->i", weights[:-1], A, A)
@@ -221,7 +221,8 @@ class SparseStorage(_Storage):
         most = 2 * values > self.design.size and 2 * len(entries.slots) > classes * len(columns)
         if most and use == "products" and (self._by_row or classes > 1):
             return self._in_place(entries)
-        small, short = n * len(columns) <= 2 * TILE, values < SHORT_ROW * n and n < UNSHARED_ROWS
+        alone = n < UNSHARED_ROWS or threads.count() == 1
+        small, short = n * len(columns) <= 2 * TILE, values < SHORT_ROW * n and alone
         if most and use == "gram" and self._by_row and not (small or short):
             return _with_places(self._in_place(entries))
         csc = self._by_columns(columns)
@@ -277,7 +278,7 @@ class CategoricalStorage(SparseStorage):
             return super().importance(held, scales)
         assert held.entries is not None
         weights, sizes = np.zeros(held.width + 1), np.empty((1, self.design.shape[0]))
-        weights[held.entries.slots] = scales**-2
+        weights[held.entries.slots] = 1 / scales**2
         data, centre = frozen(view.sparse.data**2), np.zeros(held.width)
         sparse = view.sparse._replace(data=data, centre=centre)
         squares = view._replace(sparse=sparse, dense=frozen(view.dense**2))

@@ -239,7 +239,9 @@ def weighted_mean(values: Floats, weight: Floats) -> Floats:
 def weighted_median(values: Floats, weight: Floats) -> float:
     """The median, with a row of weight 2 counting as two rows."""
     if not np.ptp(weight):
-        return float(np.median(values))
+        # `np.median` asks for several places at once, which NumPy does not vectorise.
+        split = np.partition(values, len(values) // 2)
+        return float(split[: (len(values) + 1) // 2].max() + split[len(values) // 2]) / 2
     order = np.argsort(values)
     below = np.cumsum(weight[order])
     # Where the halves tie, to within rounding, it lies midway between two values.

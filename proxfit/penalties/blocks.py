@@ -11,10 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import inlined, kernel
+from proxfit._utils.native import lowest_bit
 from proxfit._utils.records import record
 from proxfit.arrays import EPS, TINY, Floats, Index, Mask
 
 L1, L2, LOWER, UPPER, NORM = range(5)
+#: Most entries of a wide problem add nothing to the gap, and are passed by this many at a time.
+WORD = 64
 _NO_GROUPS = np.zeros(1, dtype=np.intp), np.empty(0, dtype=np.intp)
 
 
@@ -63,9 +66,8 @@ def best(table: Floats, e: int, alpha: float, linear: float, metric: float, stay
 def descent_rates(table: Floats, e: int, alpha: float, x: float, g: float) -> tuple[float, float]:
     """How steeply a lone entry could lower the objective by going up, and by going down."""
     l1, slope = alpha * table[L1, e], g + alpha * table[L2, e] * x
-    up = (l1 if x < 0 else -l1) - slope if x < table[UPPER, e] else -math.inf
-    down = (l1 if x > 0 else -l1) + slope if x > table[LOWER, e] else -math.inf
-    return up, down
+    up, down = (l1 if x < 0 else -l1) - slope, (l1 if x > 0 else -l1) + slope
+    return up if x < table[UPPER, e] else -math.inf, down if x > table[LOWER, e] else -math.inf
 
 
 @inlined
@@ -140,11 +142,11 @@ class Blocks(NamedTuple):
     def pressure(self, alpha: float, x: Floats, gradient: Floats, out: Floats) -> None:
         """Each zero's gradient as a share of what holds it there; infinite for a non-zero."""
         table, starts, members = self
-        for e in range(len(x)):
-            g = gradient[e]
-            blocked = table[LOWER, e] == 0 if g > 0 else table[UPPER, e] == 0
-            out[e] = 0.0 if blocked or g == 0 else abs(g) / (alpha * table[L1, e])
-            out[e] = out[e] if x[e] == 0 else math.inf
+        l1, lower, upper = table[L1], table[LOWER], table[UPPER]
+        for e in range(len(x)):  # no branch here, so that it is vectorised
+            g, share = gradient[e], abs(gradient[e]) / (alpha * l1[e])
+            blocked = (g == 0) | ((g > 0) & (lower[e] == 0)) | ((g < 0) & (upper[e] == 0))
+            out[e] = math.inf if x[e] != 0 else 0.0 if blocked else share
         for g in range(len(starts) - 1):
             size, dual = _group_sizes(self, g, alpha, x, gradient)
             pressure = math.inf if size else dual / alpha if dual else 0.0
@@ -231,10 +233,14 @@ class Blocks(NamedTuple):
         factor = using = 1.0
         for again in range(2):
             gap = 0.0
-            for e in range(len(x)):
-                w, reach, l1 = x[e], radius * scales[e], alpha * table[L1, e]
-                if (w == 0 and abs(gradient[e]) + reach <= l1) or table[NORM, e] > 0:
+            low, awake = -WORD, np.uint64(0)
+            while awake or low + WORD < len(x):
+                if not awake:
+                    low += WORD
+                    awake = _awake(table, alpha, x, gradient, radius, scales, low)
                     continue
+                e, awake = low + lowest_bit(awake), awake & (awake - np.uint64(1))
+                w, reach, l1 = x[e], radius * scales[e], alpha * table[L1, e]
                 l2, worst, left = alpha * table[L2, e], 0.0, 0.0
                 for side in range(2):
                     v = using * (reach * (2 * side - 1) - gradient[e]) if scales[e] else 0.0
@@ -282,6 +288,19 @@ class Blocks(NamedTuple):
             if factor == 1:
                 break
         return Young(value, whole, factor, gap, free, freest)
+
+
+@inlined
+def _awake(
+    table: Floats, alpha: float, x: Floats, g: Floats, radius: float, scales: Floats, low: int
+) -> Any:
+    """A bit for each of the next entries: whether it is lone, and has a term in the gap."""
+    l1, norm, bits, first = table[L1], table[NORM], np.uint64(0), np.uint64(low)
+    for k in range(np.uint64(min(WORD, len(x) - low))):
+        e = first + k
+        held = (x[e] == 0) & (abs(g[e]) + radius * scales[e] <= alpha * l1[e])
+        bits |= np.uint64(not (held | (norm[e] > 0))) << k
+    return bits
 
 
 @inlined

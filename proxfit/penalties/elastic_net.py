@@ -132,9 +132,9 @@ class ElasticNet(PerColumn):
         xp = namespace(w)
         if self.bounded and xp.any((w < lower) | (w > upper)):
             return math.inf
-        if isinstance(l1, float):
-            return float(l1 * np.abs(w).sum() + 0.5 * l2 * np.vdot(w, w))
         size = xp.abs(w)
+        if isinstance(l1, float):
+            return l1 * float(size.sum()) + 0.5 * l2 * float(np.vdot(w, w))
         return float(xp.sum(size * (l1 + 0.5 * l2 * size)))
 
     def prox(self, w: Array, step: Any) -> Array:
@@ -198,10 +198,11 @@ class ElasticNet(PerColumn):
 
     def residual(self, w: Floats, gradient: Floats, step: Any) -> Floats:
         l1, l2, lower, upper = self.terms
-        slope = gradient + l2 * w
-        up = (np.where(w < 0, l1, -l1) - slope) * (w < upper)
-        down = (np.where(w > 0, l1, -l1) + slope) * (w > lower)
-        return np.maximum(np.maximum(up, down), 0.0)
+        slope = gradient + l2 * w + l1 * np.sign(w)
+        size = np.abs(slope) - l1 * (w == 0)
+        if self.bounded:
+            size *= np.where(slope < 0, w < upper, w > lower)
+        return np.maximum(size, 0.0)
 
     def block_terms(self) -> BlockTerms | None:
         return BlockTerms(*self.terms) if self.plain else None

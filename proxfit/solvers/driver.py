@@ -141,18 +141,26 @@ def rise_from_intercepts(problem: Problem, point: Point, moved: Figure) -> Figur
 
 def summing_to_zero(problem: Problem, x: Floats) -> Floats:
     """`x`, or a run of them, with intercepts and free coefficients centred over the classes."""
-    if len(problem.coef_shape) == 1 or not problem.loss.defines("coupling"):
-        return x
-    x, w = x.copy(), x[..., :-1]
+    return problem.join(*centred_parts(problem, x)) if _is_softmax(problem) else x
+
+
+def centred_parts(problem: Problem, x: Floats) -> tuple[Floats, Floats]:
+    """The coefficients and the intercepts of `summing_to_zero(problem, x)`, perhaps as views."""
+    w, b = x[..., :-1], x[..., -1]
+    if not _is_softmax(problem):
+        return w, b
     if (free := unpenalised(problem)) is not None:
         centred = w - w.mean(axis=-2, keepdims=True) * free.all(axis=0)
         rows = centred.reshape(-1, *problem.coef_shape)
         kept = np.array([problem.feasible(problem.join(row, np.zeros(()))) for row in rows])
         inside = (kept[..., :-1] == rows).reshape(w.shape).all(axis=-2, keepdims=True)
-        x[..., :-1] = np.where(inside, centred, w)
-    if problem.fit_intercept:
-        x[..., -1] -= np.mean(x[..., -1] - x[..., :-1] @ problem.centre, axis=-1, keepdims=True)
-    return x
+        w = np.where(inside, centred, w)
+    shift = np.mean(b - w @ problem.centre, axis=-1, keepdims=True)
+    return w, b - shift * problem.fit_intercept
+
+
+def _is_softmax(problem: Problem) -> bool:
+    return len(problem.coef_shape) > 1 and problem.loss.defines("coupling")
 
 
 def _progress(solver: Solver, budget: int) -> Any:

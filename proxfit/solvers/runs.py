@@ -16,7 +16,7 @@ from proxfit.problem import Point, Problem
 from proxfit.problem.centred import ROUNDING
 from proxfit.result import Result
 from proxfit.solvers.base import Run, Solver
-from proxfit.solvers.driver import drive, moves_when_stored, rise_from_intercepts, summing_to_zero
+from proxfit.solvers.driver import centred_parts, drive, moves_when_stored, rise_from_intercepts
 
 
 class Fits(NamedTuple):
@@ -97,9 +97,9 @@ def _certified(
     problem: Problem, points: Point, alphas: Floats, steps: Index, tol: float, provable: bool
 ) -> Fits:
     remarks = np.empty(len(alphas), dtype=object)
-    x = summing_to_zero(problem, points.x)
-    coefs = x[..., :-1] + 0.0
-    intercepts = x[..., -1] + problem.y_shift - coefs @ problem.centre
+    w, b = centred_parts(problem, points.x)
+    coefs = w + 0.0
+    intercepts = b + problem.y_shift - coefs @ problem.centre
     if not provable:
         objectives, done = _stationary(problem, points, alphas, intercepts, tol)
         gaps = np.full(len(alphas), np.inf)

@@ -58,7 +58,7 @@ class Workspace:
         if len(shifts := self._shifts):
             places = np.searchsorted(index, shifts)
             shifts = places[(index[places] == shifts).all(axis=1)]
-        return Units(scales, sizes, sizes * (columns < self.width - 1), scales**-2, shifts)
+        return Units(scales, sizes, sizes * (columns < self.width - 1), 1 / scales**2, shifts)
 
     def entries(self, index: Index) -> Entries:
         """Those entries, with X's columns as their slots."""
