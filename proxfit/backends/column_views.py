@@ -82,6 +82,14 @@ class DenseColumns(NamedTuple):
                 for t in range(n):
                     target[t] = column[np.uint64(rows[t])] * weight * factors[t]
 
+    @kernel
+    def add_squares(self, weights: Floats, out: Floats) -> None:
+        """Add each row's squares, under a weight for each slot."""
+        for j in range(len(self.A)):
+            column, weight = self.A[j], weights[j]
+            for i in range(len(out) if weight else 0):
+                out[i] += weight * column[i] * column[i]
+
     def gram(self, entries: Entries, sample: Sample, H: Floats, memory: GramMemory) -> None:
         if class_kernels.pairs_pay(self.A, sample, memory):
             class_kernels.gram(self.A, entries, sample, H, memory)

@@ -92,8 +92,8 @@ class _Storage(Storage):
         weights = np.zeros(held.width + 1)
         weights[held.entries.slots] = 1 / scales**2
         if isinstance(held.view, DenseColumns):
-            A = held.view.A[:, : held.view.n]
-            return 1 + np.einsum("j,ji,ji->i", weights[:-1], A, A)
+            held.view.add_squares(weights, sizes := np.ones(held.view.n))
+            return sizes
         if isinstance(view := getattr(held.view, "rows", held.view), SparseMatrix):
             data, indices, indptr = view[:3]
             squares = view._replace(data=frozen(data * data), centre=np.zeros(held.width))

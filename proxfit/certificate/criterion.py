@@ -31,7 +31,7 @@ def allowed(problem: Problem, point: Point, value: Figure, tol: float) -> Figure
 class Criterion:
     """Decides whether a point is good enough, and keeps the best lower bound on the optimum."""
 
-    def __init__(self, problem: Problem, tol: float) -> None:
+    def __init__(self, problem: Problem, tol: float, patience: int = 0) -> None:
         self.problem, self.tol = problem, tol
         self.why_uncertified = why_uncertified(problem)
         # The best proof: a point, its objective and its gap. Their difference, the lower bound,
@@ -40,7 +40,8 @@ class Criterion:
         self._objective, self._gap = 0.0, math.inf
         self._allowed: tuple[Point | None, float] = None, 0.0
         # The iterations at which a plain and a costly proof are next due.
-        self._next_proof, self._next_costly, self._spent = 1, 8 if problem.rows.on_host else 16, 0.0
+        self._next_proof, self._spent = 1, 0.0
+        self._next_costly = max(patience, 8 if problem.rows.on_host else 16)
 
     def review(self, point: Point, objective: float, n: int, passes: float, settled: bool) -> bool:
         """Make the proofs that are due at iteration `n`, and say whether the point will do.

@@ -83,6 +83,8 @@ class Solver(ABC):
     max_iter: int = 10_000
     #: Whether it runs on proxfit's own threads, with BLAS held to one.
     native = True
+    #: The iterations in which it is usually `settled`, so that a costly proof would be wasted.
+    patience = 0
 
     def refusal(self, problem: Problem) -> str | None:
         """Why this solver cannot take `problem`, or None if it can."""

@@ -46,7 +46,8 @@ def drive(
     If iterations have been `spent` already, the run's start is their result, and is reviewed first.
     """
     problem, began = run.problem.metered(), time.perf_counter()
-    criterion, budget = Criterion(run.problem.metered(), run.tol), max_iter or solver.max_iter
+    criterion = Criterion(run.problem.metered(), run.tol, solver.patience)
+    budget = max_iter or solver.max_iter
     trace: list[Row] = []
     point, converged = None, False
     status: Status = "stalled"

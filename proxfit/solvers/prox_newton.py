@@ -58,6 +58,7 @@ class ProxNewton(Solver):
 
     name = "prox_newton"
     max_iter = 1000
+    patience = 40
 
     def refusal(self, problem: Problem) -> str | None:
         if problem.blocks is None and not (reweighs(problem.penalty) and problem.loss.convex):

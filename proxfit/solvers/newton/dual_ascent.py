@@ -44,12 +44,15 @@ FEWEST_MOVING, LEAST_SHARE = 300, 0.5
 #: The intercept is a column of this share of a row's squared length, whose ridge is recentred.
 #: Under much feedback it gets less, or it would swing.
 INTERCEPT_SHARE = 0.1
-#: An epoch's squared change of the dual variables understates the gap by up to this factor.
-UNDERSTATED = 2000.0
+#: The gap after an epoch, over its squared change of the dual variables, is about this multiple of
+#: the greatest feedback's square; and at least this.
+GAP_FACTOR, LEAST_FACTOR = 2.0, 0.1
 #: Rows are visited in runs of this many, which memory serves faster than single ones.
 RUN = 8
 #: Every so many epochs visit the rows that have no derivative; and the most epochs.
 WAKING, MOST_EPOCHS = 3, 40
+#: The row of an epoch's `work` that gets each class's mean curvature.
+CURVATURES = 4
 
 
 class Rows(NamedTuple):
@@ -75,6 +78,7 @@ class Dual(NamedTuple):
     l2: float
     #: The squared value of the intercept's column.
     lift: float
+    gap_factor: float
 
 
 def points(problem: CentredProblem, tols: Sequence[float]) -> Iterator[Point]:
@@ -83,23 +87,39 @@ def points(problem: CentredProblem, tols: Sequence[float]) -> Iterator[Point]:
         return
     (rows, dual), rng, epoch = found, np.random.default_rng(0), 0
     (n, classes), least = dual.theta.shape, problem.summary.least
-    order, tile, work = np.arange(0, n, RUN), new_tile(classes, 1), np.zeros((4, dual.V.shape[1]))
+    order, tile, work = np.arange(0, n, RUN), new_tile(classes, 1), np.zeros((5, dual.V.shape[1]))
     for tol in tols:
         left = math.inf
         while left > 1 and epoch < MOST_EPOCHS:
             # Rows beyond a hinge seldom come back, so most epochs pass them by.
             everything = epoch < WAKING or epoch % WAKING == 0 or left < 10
             change, loss = _epoch(rows, dual, order, rng.random(len(order)), everything, tile, work)
-            left = UNDERSTATED * change / (tol * rows.smoothness * (loss - least) + TINY)
+            left = dual.gap_factor * change / (tol * rows.smoothness * (loss - least) + TINY)
             # The method of multipliers: the intercepts' ridge now pulls towards where they are.
             dual.intercepts[:] -= dual.lift / dual.l2 * (rows.weight @ dual.theta)
             epoch, problem.meter[0] = epoch + 1, problem.meter[0] + 1
         w = (dual.V - dual.V.clip(-dual.l1, dual.l1))[:, :classes].T / dual.l2
         b = dual.intercepts + (w @ rows.X.implicit if len(rows.X.implicit) else 0.0)
         shape = problem.coef_shape
-        yield problem.at(problem.join(w.reshape(shape), b.reshape(shape[:-1])))
+        point = problem.at(problem.join(w.reshape(shape), b.reshape(shape[:-1])))
+        yield _balanced(problem, point, work[CURVATURES, :classes])
         if epoch >= MOST_EPOCHS:
             return
+
+
+def _balanced(problem: CentredProblem, point: Point, curvatures: Floats) -> Point:
+    """The point after a Newton step on its intercepts.
+
+    The last few rows leave those noisy. That costs the objective little, but the gap a thousand
+    times more, as the correction of its dual point reaches every column.
+    """
+    if not (problem.fit_intercept and np.isfinite(point.gradient).all()):
+        return point
+    x, overlap = point.x.copy(), point.overlap
+    hessian = np.diag(curvatures) if overlap is None else np.diag(overlap.sum(axis=1)) - overlap
+    step = np.linalg.lstsq(hessian, point.gradient[..., -1].ravel(), 1e-10)[0]
+    x[..., -1] -= step.reshape(x.shape[:-1])
+    return problem.at(x)
 
 
 def _begin(problem: CentredProblem) -> tuple[Rows, Dual] | None:
@@ -124,7 +144,8 @@ def _begin(problem: CentredProblem) -> tuple[Rows, Dual] | None:
     V = aligned((p, classes if classes == 1 else -(-classes // LANES) * LANES))
     V.fill(0.0)
     lift = INTERCEPT_SHARE * squares.sum() / max(1.5 * feedback, 1.0) * problem.fit_intercept
-    settings = float(terms.l1), float(terms.l2), float(lift)
+    factor = max(GAP_FACTOR * (squares.sum() * loss.smoothness / (n * terms.l2)) ** 2, LEAST_FACTOR)
+    settings = float(terms.l1), float(terms.l2), float(lift), float(factor)
     return rows, Dual(np.zeros((n, classes)), V, np.array(null.x[..., -1], ndmin=1), *settings)
 
 
@@ -149,9 +170,10 @@ def _epoch(
     work: Floats,
 ) -> tuple[float, float]:
     """Visit each row once. Returns the squared change of `theta`, and the loss met on the way."""
-    (X, y, weight, offset, loss, smoothness), (theta, V, b, l1, l2, lift) = rows, dual
+    (X, y, weight, offset, loss, smoothness), (theta, V, b, l1, l2, lift, _) = rows, dual
     z, slope, miss, moves, inverse = work[0], work[1], work[2], work[3], 1 / l2
     n, classes, change, total = len(y), len(b), 0.0, 0.0
+    fill(work[CURVATURES], 0.0)
     for t in range(len(order)):
         other = int(draws[t] * (t + 1))
         order[t], order[other] = order[other], order[t]
@@ -174,6 +196,7 @@ def _epoch(
             miss[c] = slope[c] - theta[i, c]
             curvature = max(curvature, min(classes, 2) * tile[row_of(CURVATURE, c), 0])
             square += miss[c] ** 2
+            work[CURVATURES, c] += weight[i] * tile[row_of(CURVATURE, c), 0]
         if square == 0:
             continue
         if reach * smoothness > 1:  # the curvature may change on the way, so take a secant

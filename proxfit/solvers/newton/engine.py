@@ -20,6 +20,8 @@ FIRST_RUN, SHORTEST_RUN, LONGEST_RUN, WHOLE_RUN = 12, 4, 24, 100
 RUN_NUMBERS, LANES = 2**19, 8
 #: The share of the tolerance that the method aims for, so that the certificate agrees with it.
 MARGIN = 0.6
+#: `Goal.slack` where every digit costs more conjugate gradients: Eisenstat and Walker's rule.
+SLACK = 5.0
 #: A working set that is this many times its support may be worth a shorter run.
 CROWD = 1.4
 #: A point is far from the solution if some zero is under this much pressure.
@@ -196,8 +198,9 @@ class Engine:
 
     def _goal(self, setup: Setup, tol: float, budget: int, reduction: float) -> Goal:
         problem, loss, rounding = self.problem, self.problem.loss, 0.0 if self.strict else 4 * EPS
+        slack = SLACK * (setup.plan.smooth and setup.plan.model == "iterative")
         return Goal(
-            MARGIN * tol, self.stationary, rounding, float(reduction), budget,
+            MARGIN * tol, self.stationary, rounding, float(reduction), budget, slack,
             problem.stake_rule, float(loss.smoothness), bool(loss.quadratic),
             problem.summing_error, problem.summary.magnitude, setup.units.dual, setup.units.weights,
             setup.units.shifts,

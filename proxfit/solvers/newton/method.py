@@ -60,6 +60,8 @@ class Goal(NamedTuple):
     #: Stop early once the violation has shrunk by this factor.
     reduction: float
     budget: int
+    #: A model may keep a share of the violation: this times the square of what the last step kept.
+    slack: float
     rule: StakeRule
     smoothness: float
     quadratic: bool
@@ -162,7 +164,7 @@ def solve(
     x, gradient, target, slope = work[X], work[GRADIENT], work[TARGET], work[SLOPE]
     now = progress(penalty, alpha, goal, x, gradient, here)
     enough, steps, fruitless, renewals = goal.reduction * now.distance, 0, 0, 0
-    first, near, state[CRAWLS] = now.distance + TINY, False, 0
+    first, rate, near, state[CRAWLS] = now.distance + TINY, 0.0, False, 0
     while True:
         over = now.needed >= 1 or now.distance < enough or steps >= len(log)
         over = over or max(fruitless, state[CRAWLS]) >= PATIENCE
@@ -182,7 +184,7 @@ def solve(
             copy(gradient, slope)
         # The model's own error makes it pointless to minimise it exactly.
         forcing = 0.005 if predicted else max(0.4 * math.sqrt(min(now.distance / first, 1.0)), 0.01)
-        forcing = 1e-9 if goal.quadratic else forcing
+        forcing = 1e-9 if goal.quadratic else max(forcing, min(goal.slack * rate * rate, 0.4))
         wanted = now.distance * max(forcing, now.needed / 2, goal.reduction / 2)
         wanted *= 0.3 ** min(max(steps - USUAL_STEPS, 0), 12)
         done = model.minimise(penalty, alpha, x, target, slope, wanted * wanted, goal.weights)
@@ -210,6 +212,7 @@ def solve(
         state[CRAWLS] += (
             near and length == 1 and now.distance > 0.7 * before and not model.price(0.0)
         )
+        rate = now.distance / (before + TINY)
         hoped = DIGITS if near else FAR_DIGITS
         digits = min(max(math.log10(before / (now.distance + TINY) + TINY), 0.15), hoped)
         state[REGRET] += (hoped / digits - 1) * (now.needed < CLOSE) if length == 1 else math.inf
