@@ -36,11 +36,15 @@ from proxfit.problem import CentredProblem, Point
 FEWEST_COLUMNS, MOST_ROWS = 300, 48
 #: With fewer rows, so is Woodbury's identity.
 FEWEST_ROWS = 500
+#: On shorter rows the loss's formulas take most of an epoch, and descent on an L1 term is faster.
+SHORTEST_ROW = 25
 #: The most that a typical row may move its own derivative, in units of its dual variable's change:
 #: under a ridge on sparse rows, and where a working set or BLAS makes Newton steps cheaper.
 MOST_FEEDBACK, LOW_FEEDBACK = 4.0, 1.0
 #: The columns that start to move must be this many, and hold this share of X's squares.
 FEWEST_MOVING, LEAST_SHARE = 300, 0.5
+#: If they hold this share, no working set spares Newton steps much, so twice the feedback will do.
+NEARLY_ALL = 0.9
 #: The intercept is a column of this share of a row's squared length, whose ridge is recentred.
 #: Under much feedback it gets less, or it would swing.
 INTERCEPT_SHARE = 0.1
@@ -137,6 +141,8 @@ def _begin(problem: CentredProblem) -> tuple[Rows, Dual] | None:
         return None
     squares = problem.sizes[:-1] ** 2 + (X.implicit**2 if len(X.implicit) else 0.0)
     feedback = squares.sum() * min(null.mean_room, loss.smoothness) / (n * terms.l2)
+    if terms.l1 and classes == 1 and problem.summary.size < SHORTEST_ROW * n:
+        return None
     if not _pays(null, len(X.implicit) > 0, squares, terms.l1, feedback):
         return None
     offset = np.empty((0, classes)) if block.offset is None else block.offset.reshape(n, classes)
@@ -151,12 +157,12 @@ def _begin(problem: CentredProblem) -> tuple[Rows, Dual] | None:
 
 def _pays(null: Point, sparse: bool, squares: Floats, l1: float, feedback: float) -> bool:
     """Whether a few epochs will do, and Newton steps would need most of X."""
-    plain = sparse and not l1
-    # With one score for each row, BLAS is faster on dense rows, and descent under an L1 term.
-    if not (plain or null.x.ndim > 1) or not feedback < (MOST_FEEDBACK if plain else LOW_FEEDBACK):
+    if not (sparse or null.x.ndim > 1):  # BLAS is faster on dense rows with one score
         return False
     moving = np.atleast_2d(np.abs(null.gradient[..., :-1]) > l1).any(axis=0)
-    return bool(moving.sum() >= FEWEST_MOVING and squares @ moving > LEAST_SHARE * squares.sum())
+    share = squares @ moving / squares.sum()
+    most = MOST_FEEDBACK if sparse and not l1 else LOW_FEEDBACK * (1 + (share > NEARLY_ALL))
+    return bool(feedback < most and moving.sum() >= FEWEST_MOVING and share > LEAST_SHARE)
 
 
 @exact_kernel  # vectorised sums would gather, which is slower
