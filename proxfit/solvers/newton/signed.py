@@ -40,7 +40,9 @@ class Signed:
         weights[:] = signed
         size = H.diagonal() + down.diagonal()
         scale = np.sqrt(size + (RARE * (size / self.scales**2).mean() + TINY) * self.scales**2)
-        values, vectors = eigh((H - down) / scale / scale[:, None], check_finite=False)
+        values, vectors = eigh(
+            (H - down) / scale / scale[:, None], check_finite=False, driver="evd"
+        )
         vectors *= scale[:, None]
         np.matmul(vectors * (np.abs(values) + FLOOR), vectors.T, H)
         self.gram.state[[RIDGE, CONSTANT]] = -1.0, 0.0
