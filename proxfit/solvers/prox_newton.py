@@ -114,8 +114,8 @@ class ProxNewton(Solver):
 def _short_cuts(problem: Problem, stops: list[float], tol: float) -> Iterator[Point]:
     """Points that may spare a cold fit all its Newton steps on X."""
     if (null := problem.null_guide) is not None:
-        rows, tols = row_space.of(problem), [*stops, tol, tol / TIGHTER]
-        found = [rows.solution(tol)] if rows else dual_ascent.points(problem, tols)
+        direct, tols = row_space.solution(problem, null, tol), [*stops, tol, tol / TIGHTER]
+        found = [direct] if direct else dual_ascent.points(problem, tols)
         yield from takewhile(lambda point: problem.value(point) < null.loss, found)
 
 

@@ -7,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 import proxfit as pf
+from proxfit.certificate.gap import duality_gap
 from proxfit.solvers.newton import dual_ascent
 
 N, P = 601, 400
@@ -49,6 +50,15 @@ def test_a_fit_that_starts_there_is_certified_at_once():
     result = pf.solve(problem)
     assert result.status == "certified" and result.n_iter <= 2
     assert result.objective == pytest.approx(pf.solve(problem, "cvxpy").objective, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["logistic", "hinge", "more classes than lanes"])
+def test_balancing_the_intercepts_takes_most_of_the_gap(name, monkeypatch):
+    problem = CASES[name]()
+    (balanced,) = dual_ascent.points(problem, [1e-6])
+    monkeypatch.setattr(dual_ascent, "_balanced", lambda problem, point, _: point)
+    (noisy,) = dual_ascent.points(problem, [1e-6])
+    assert duality_gap(problem, balanced) < duality_gap(problem, noisy) / 10
 
 
 def test_newton_steps_finish_what_it_leaves(monkeypatch):

@@ -93,7 +93,8 @@ def test_a_hessian_from_few_rows_changes_the_steps_but_not_the_answer(force):
     assert_allclose(sampled.coef, exact.coef, atol=1e-9)
 
 
-def test_wide_ridge_is_one_step_by_woodburys_identity(force):
+def test_wide_ridge_is_one_step_by_woodburys_identity(force, monkeypatch):
+    monkeypatch.setattr("proxfit.solvers.newton.row_space.solution", lambda *_: None)
     X = np.random.default_rng(0).standard_normal((30, 3000)).cumsum(axis=1)
     y, built = X[:, ::500].sum(axis=1), force()
     result = pf.solve(pf.Problem(X, y, penalty=pf.ElasticNet(0.01, 0)))

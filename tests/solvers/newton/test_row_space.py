@@ -30,9 +30,17 @@ def ridge(loss, **settings):
 @pytest.mark.parametrize("loss", ["squared", "poisson", "squared_hinge", "multinomial"])
 def test_it_agrees_with_newton_steps(loss, name, monkeypatch):
     problem = ridge(loss, **SETTINGS[name])
-    point = row_space.of(problem).solution(1e-10)
-    monkeypatch.setattr(row_space, "of", lambda _: None)
+    point = row_space.solution(problem, problem.at(problem.start()), 1e-10)
+    monkeypatch.setattr(row_space, "solution", lambda *_: None)
     assert problem.value(point) == pytest.approx(pf.solve(problem, tol=1e-11).objective, 1e-9)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_several_responses_with_offsets(name):
+    y, offset = np.random.default_rng(1).normal(3, 2, (2, N, 3))
+    problem = ridge("squared", y=y, offset=offset, **SETTINGS[name])
+    point = row_space.solution(problem, problem.at(problem.start()), 1e-10)
+    assert problem.value(point) == pytest.approx(pf.solve(problem, "cvxpy").objective, 1e-6)
 
 
 @pytest.mark.parametrize("loss", ["squared", "multinomial"])
