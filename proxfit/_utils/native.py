@@ -90,6 +90,20 @@ def _repeated(builder: Any, number: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, byte: Any) -> Any:
+    """Start loading the cache line this far into an array. It need not lie inside."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest bit that is set."""
 
@@ -216,7 +230,7 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
 
 @kernel
 def _to_next_line(memory: Any) -> int:
-    return -np.intp(memory.ctypes.data) % LINE
+    return int(-np.intp(memory.ctypes.data) % LINE)
 
 
 @kernel

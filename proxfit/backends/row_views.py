@@ -9,33 +9,16 @@ fill a sparse one. `fetch(i)` asks for a row ahead of its use, so that several c
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
+from proxfit._utils.native import LINE, prefetch
 from proxfit._utils.records import record
 from proxfit.arrays import Floats, frozen
 from proxfit.backends.dense import Dense
 from proxfit.backends.design import Design
 from proxfit.backends.sparse import Sparse
 
-#: The bytes of a cache line, and the bytes of a dense row or the values of a sparse one after which
-#: the processor takes over.
-LINE, FETCHED = 64, 512
-
-
-@intrinsic
-def _prefetch(_: Any, array: Any, byte: Any) -> Any:
-    """Start loading the cache line this far into an array. It need not lie inside."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
-
-    return types.void(array, types.intp), emit
+#: The bytes of a dense row, or the values of a sparse one, after which the processor takes over.
+FETCHED = 512
 
 
 @record
@@ -49,7 +32,7 @@ class DenseRows(NamedTuple):
     def fetch(self, i: int) -> None:
         row = self.A[i]
         for byte in range(0, min(row.size * row.itemsize, FETCHED) + LINE - 1, LINE):
-            _prefetch(row, byte)
+            prefetch(row, byte)
 
     def dot(self, i: int, w: Floats) -> float:
         row, centre, product = self.A[i], self.centre, 0.0
@@ -81,8 +64,8 @@ class SparseRows(NamedTuple):
     def fetch(self, i: int) -> None:
         first, last = np.intp(self.indptr[i]), np.intp(self.indptr[i + 1])
         for k in range(first, min(last, first + FETCHED) + LINE // 8 - 1, LINE // 8):
-            _prefetch(self.data, k * self.data.itemsize)
-            _prefetch(self.indices, k * self.indices.itemsize)
+            prefetch(self.data, k * self.data.itemsize)
+            prefetch(self.indices, k * self.indices.itemsize)
 
     def dot(self, i: int, w: Floats) -> float:
         data, indices, product = self.data, self.indices, 0.0

@@ -42,8 +42,14 @@ class Sparse(Design):
         X = X.astype(np.float64, copy=False)  # first, so that repeated entries add up exactly
         X = sp.csc_array(X) if X.format == "csc" else sp.csr_array(X)
         design = cls(X)
-        seen = np.zeros(X.shape[1 if design._by_row else 0], np.uint32)
-        fault = kernels.fault(*design._view[1:3], seen)
+        (indices, indptr), width = design._view[1:3], X.shape[1 if design._by_row else 0]
+
+        def look(run: Sequence[slice]) -> int:
+            lines = indptr[run[0].start : run[-1].stop + 1]
+            return kernels.fault(indices, lines, np.zeros(width, np.uint32))
+
+        count = max(len(indptr) - 1, 1)
+        fault = max(threads.map(look, slices(count, -(-count // (1 + len(indices) // BLOCK)))))
         if fault == kernels.OUT_OF_RANGE:
             raise ValueError("X is not a valid sparse matrix: an index lies outside its shape")
         if fault == kernels.REPEATED:

@@ -5,7 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import generic, internal, kernel
-from proxfit._utils.native import LANES, add_multiple, axpy, dot, fill, load, store, total
+from proxfit._utils.native import (
+    LANES,
+    LINE,
+    add_multiple,
+    axpy,
+    dot,
+    fill,
+    load,
+    prefetch,
+    store,
+    total,
+)
 from proxfit._utils.records import record
 from proxfit.arrays import Floats, Index
 from proxfit.backends.views import Entries, GramMemory, Sample, symmetrise
@@ -219,5 +230,7 @@ def transpose(
             k = wanted[t]
             j = place[indices[k]]
             at = np.uint64(cursor[j])
+            prefetch(values, cursor[j] * values.itemsize + LINE)
+            prefetch(rows, cursor[j] * rows.itemsize + LINE)
             values[at], rows[at] = data[k], first + i
             cursor[j] += 1

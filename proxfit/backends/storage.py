@@ -31,6 +31,8 @@ NARROW = 128
 DENSE_VALUE, DENSE_PAIR, SPARSE_VALUE, SPARSE_PAIR = 0.33, 0.018, 1.7, 1.0
 #: The first of those for each of several classes, where BLAS takes them together.
 BLAS_VALUE = 0.13
+#: Nanoseconds to copy a sparse value from its column into its row, and to weigh it.
+ARRANGED_VALUE = 20.0
 #: The most values of a frame with categorical columns that are copied out of its codes.
 DECODED = 2**24
 
@@ -213,7 +215,8 @@ class SparseStorage(_Storage):
         pairs = min(SPARSE_PAIR * values**2 / n + 4 * values, n * m * (DENSE_PAIR * m + 1))
         # Sparse columns seldom overlap much, so they are nearly orthogonal.
         density = values / (n * m)
-        return Costs(SPARSE_VALUE * values, pairs + 5 * m * m, min(8 + 200 * density, 40.0))
+        iterations, arranging = min(8 + 200 * density, 40.0), ARRANGED_VALUE * values
+        return Costs(SPARSE_VALUE * values, pairs + 5 * m * m, iterations, arranging=arranging)
 
     def hold(self, entries: Entries, use: str) -> Held:
         columns, n = self._columns(entries), self.design.shape[0]

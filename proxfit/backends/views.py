@@ -92,6 +92,8 @@ class Costs(NamedTuple):
     iterations: float = 80.0
     #: Whether a product takes all classes in one call of BLAS, far faster than one by one.
     together: bool = False
+    #: Copying them into the form that a Hessian needs.
+    arranging: float = 0.0
 
 
 class Storage(ABC):

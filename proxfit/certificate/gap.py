@@ -91,7 +91,7 @@ def gaps_from_sums(problem: Problem, point: Point, alphas: Floats) -> tuple[Figu
     """`duality_gap` with no effort, for a run of points under these multiples of the penalty."""
     found = from_sums.bound(problem, point, alphas)
     gap, young = found
-    if young.free.any():
+    if np.count_nonzero(young.free):
         free = unpenalised(problem)
         columns = np.flatnonzero(np.atleast_2d(~problem.idle if free is None else free).any(axis=0))
         amplification = conditioning.projected(problem, columns, 0 * problem.scales, problem.scales)

@@ -71,6 +71,7 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
         factor_lasts = quadratic and path and not penalty.table[L2].any()
         factor = 0.0 if factor_lasts else FACTOR_STEP * support**3
         gram = renewals * share * costs.gram + steps * (step + factor / 2)
+        gram += costs.arranging / min(space.solves, 8)
     if local and blocks and (support if lone else m) > 1.5 * n * space.classes:
         first = woodbury.cost(n, space.classes, support)
         later = (
