@@ -86,14 +86,23 @@ class DenseMatrix(NamedTuple):
     @kernel
     def gather(self, slots: Index, weights: Floats, rows: Index, factors: Floats, out: Any) -> None:
         """`out[k, t]` is X at `rows[t]` and `slots[k]`, times `factors[t]` and `weights[k]`."""
-        A, centre = self.A, self.centre
-        for low in range(0, len(rows), 16):  # few enough rows for their cache lines to stay
+        A, centre, top, last = self.A, self.centre, self.first, len(rows) - 1
+        for k in range(0 if self.by_row else len(slots)):
+            column, mean, weight, target = A[slots[k], top:], centre[slots[k]], weights[k], out[k]
+            for t in range(len(rows)):
+                target[t] = (column[np.uint64(rows[t])] - mean) * weight * factors[t]
+        for t in range(0, len(rows) if self.by_row else 0, 4):
+            t0, t1 = np.uint64(t), np.uint64(min(t + 1, last))
+            t2, t3 = np.uint64(min(t + 2, last)), np.uint64(min(t + 3, last))
+            x0, x1 = A[top + rows[t0]], A[top + rows[t1]]
+            x2, x3 = A[top + rows[t2]], A[top + rows[t3]]
+            f0, f1, f2, f3 = factors[t0], factors[t1], factors[t2], factors[t3]
             for k in range(len(slots)):
-                j, target = np.uint64(slots[k]), out[k]
-                for t in range(low, min(low + 16, len(rows))):
-                    i = np.uint64(self.first + rows[t])
-                    value = (A[i, j] if self.by_row else A[j, i]) - centre[j]
-                    target[np.uint64(t)] = value * weights[k] * factors[t]
+                j, weight, target = np.uint64(slots[k]), weights[k], out[k]
+                mean = centre[j]
+                v0, v1, v2, v3 = x0[j] - mean, x1[j] - mean, x2[j] - mean, x3[j] - mean
+                target[t0], target[t1] = v0 * weight * f0, v1 * weight * f1
+                target[t2], target[t3] = v2 * weight * f2, v3 * weight * f3
 
     def gram(self, entries: Entries, sample: Sample, H: Floats, memory: GramMemory) -> None:
         dense_gram(self, entries, sample, H, memory)

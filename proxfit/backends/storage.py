@@ -27,6 +27,8 @@ FREE = 2**17
 SHORT_ROW, UNSHARED_ROWS = 50, 40_000
 #: With fewer columns than this, loops along rows are too short to run at full speed.
 NARROW = 128
+#: One fit reads X in place if its rows have this many values, and all of it has this many.
+SHORT_DENSE, CACHED = 32, 2**20
 #: Nanoseconds for a value in a pair of products, and for a pair of values in a Hessian.
 DENSE_VALUE, DENSE_PAIR, SPARSE_VALUE, SPARSE_PAIR = 0.33, 0.018, 1.7, 1.0
 #: The first of those for each of several classes, where BLAS takes them together.
@@ -143,7 +145,7 @@ class DenseStorage(_Storage):
             together = products < n * DENSE_VALUE * m and classes > 2
             pair = DENSE_PAIR * (min(0.3 + 4 / classes, 1.0) if together else 1.0)  # by symmetry
             return Costs(products, n * m * (pair * m + 1), together=together)
-        gathered = n * (m * (DENSE_PAIR * m + 2) + p)
+        gathered = n * (m * (DENSE_PAIR * m + 1) + p / 2)
         return Costs(value * n * p * classes, gathered, together=classes > 2)
 
     def transposed(self, R: Floats, out: Floats) -> None:
@@ -156,7 +158,9 @@ class DenseStorage(_Storage):
     def hold(self, entries: Entries, use: str) -> Held:
         columns, p = self._columns(entries), self.design.shape[1]
         everything = use == "products" and len(columns) == p >= NARROW
-        if everything or len(columns) > self._most:
+        brief = self.once and use == "gram" and len(entries.starts) == 2 and p >= SHORT_DENSE
+        large = self.design.size > CACHED and len(columns) > COPIED_SHARE * p
+        if everything or (brief and large) or len(columns) > self._most:
             if len(entries.starts) > 3:
                 self._ready_for_blas()
             return self._in_place(entries)

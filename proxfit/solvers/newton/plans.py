@@ -9,8 +9,8 @@ from proxfit.solvers.newton import woodbury
 from proxfit.solvers.newton.hessians import CALL, FACTOR_STEP, LARGEST_GRAM
 from proxfit.solvers.newton.workspace import Workspace
 
-#: Nanoseconds for a loss's formulas on one score, and for the bookkeeping of a compiled step.
-SCORE, STEP = 6.0, 3e3
+#: Nanoseconds for the bookkeeping of a compiled step.
+STEP = 3e3
 #: A Hessian's sample has at least this many rows for each entry.
 ROWS_PER_ENTRY = 10
 #: It also costs at least this many evaluations: a smaller one would be renewed at every step.
@@ -54,12 +54,11 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
     n, quadratic, local = problem.summary.count, problem.loss.quadratic, space.storage is not None
     smooth, lone = blocks and penalty.is_smooth(), blocks and not len(penalty.members)
     support = m if smooth else min(max(support, m // 4), m)
-    evaluation = costs.products + SCORE * n * space.classes
+    evaluation = space.evaluation(costs)
     step = evaluation + 2 * m * m
 
     share = max(ROWS_PER_ENTRY * m / n, SAMPLE_COST * evaluation / costs.gram)
-    # The whole Hessian of a quadratic loss is worth the evaluations that it replaces.
-    exact = quadratic and costs.gram < (2 + space.solves) * evaluation
+    exact = space.exact_pays(costs, m)
     if exact or not (local and problem.loss.rowwise) or share > 0.5:
         share = space.sampled_share() if m == space.size else 1.0
     steps = 1 if quadratic and share == 1 else STEPS_FOR_PATH if path else STEPS_FOR_FIT

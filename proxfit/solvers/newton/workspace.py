@@ -22,6 +22,13 @@ MOST_SAMPLED, TALL = 600, 0.125
 #: The most values times classes for `screening`. On more, a path gains from checking a whole run
 #: of alphas with one product, and a fit from threads.
 SCREENED_PATH, SCREENED_FIT = 6e5, 2e6
+#: Nanoseconds for a loss's formulas on one score.
+SCORE = 6.0
+#: The evaluations that sampled Hessians would cost a quadratic loss: at least, and at most. They
+#: cost one more for each entry in this many rows.
+SPARED, MOST_SPARED, SPARED_ROWS = 10, 22, 1500
+#: A quadratic loss on so few entries may take the Hessian of all, however few it will use.
+FEW_ENTRIES = 176
 
 
 class Workspace:
@@ -36,6 +43,7 @@ class Workspace:
         if isinstance(problem.rows, Local):
             self.storage = problem.rows.whole.design.storage(problem.scales[:-1])
         if self.storage is not None:
+            self.storage.once = solves == 1 and problem.loss.convex
             self.formulas = fused.Formulas(problem.local_rows(), problem.loss, self.classes)
         #: Whether `formulas` holds the rows' weights at some point near the iterate.
         self.weighed = False
@@ -77,6 +85,24 @@ class Workspace:
         products = 0.3 * summary.size * self.classes + 1e7 * (not self.problem.rows.on_host)
         return Costs(products, 0.03 * summary.count * len(index) ** 2)
 
+    def evaluation(self, costs: Costs) -> float:
+        """The nanoseconds of an evaluation on entries that have these costs."""
+        return costs.products + SCORE * self.problem.summary.count * self.classes
+
+    def exact_pays(self, costs: Costs, m: int) -> bool:
+        """Whether the loss is quadratic, and its whole Hessian worth the evaluations it spares."""
+        spared = min(SPARED + SPARED_ROWS * m / self.problem.summary.count, MOST_SPARED)
+        most = ((spared if self.storage else 2) + self.solves) * self.evaluation(costs)
+        return self.problem.loss.quadratic and costs.gram < most
+
+    def one_hessian_serves(self) -> bool:
+        """Whether that of all the entries does, so that X need be read only for it."""
+        problem, size = self.problem, self.size
+        if not (problem.loss.quadratic and self.storage and 4 * size < problem.summary.count):
+            return False
+        few = size <= FEW_ENTRIES or (problem.blocks is not None and problem.blocks.is_smooth())
+        return few and self.exact_pays(self.costs(np.arange(size)), size)
+
     def free_shifts(self, index: Index) -> levelling.Shifts:
         """The sets of those entries that can move together for nothing."""
         if self._variables is None:
@@ -87,7 +113,8 @@ class Workspace:
         """Whether the problem is so small that choosing among its entries would not pay."""
         summary = self.problem.summary
         small = summary.size * self.classes <= 4e5 and self.size < summary.count
-        return self.size <= (128 if small else 32) or self.sampled_share() < 1
+        few = self.size <= (128 if small else 32)
+        return few or self.sampled_share() < 1 or self.one_hessian_serves()
 
     def screens(self, x: Floats) -> bool:
         """Whether one kernel should choose the working sets, starting from `x`."""
