@@ -199,7 +199,7 @@ class Categorical(Sparse):
         p = self.shape[1]
         return Held(self._view, p, max(TILE_ROWS, 4 * p), self.parts.sparse.view().scratch)
 
-    def storage(self, scales: Floats) -> Storage:
+    def storage(self, scales: Floats, brief: bool = False) -> Storage:
         return CategoricalStorage(self)
 
     def column_sizes(self) -> Index:

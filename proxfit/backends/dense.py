@@ -108,10 +108,10 @@ class Dense(Design):
         least = 64 if self._view.by_row else 1024
         return Held(self._view, self.shape[1], max(min(TILE // max(self.shape[1], 1), 2048), least))
 
-    def storage(self, scales: Floats) -> Storage:
+    def storage(self, scales: Floats, brief: bool = False) -> Storage:
         from proxfit.backends.storage import for_dense
 
-        return for_dense(self, scales)
+        return for_dense(self, scales, brief)
 
     def centred(self, centre: Floats, large_mean: Mask) -> "Dense":
         return Dense(self.X, centre, self.start, self.stop, not large_mean.any())

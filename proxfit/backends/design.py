@@ -117,8 +117,11 @@ class Design(ABC):
         """All the columns in place, if kernels can read them."""
         return None
 
-    def storage(self, scales: Floats) -> Storage | None:
-        """Where working sets are held, if kernels can read X. `scales` are its columns'."""
+    def storage(self, scales: Floats, brief: bool = False) -> Storage | None:
+        """Where working sets are held, if kernels can read X. `scales` are its columns'.
+
+        A `brief` use makes so few passes that a copy may not be repaid.
+        """
         return None
 
 

@@ -183,10 +183,10 @@ class Sparse(Design):
     def view(self) -> Held:
         return Held(self._view, self.shape[1], 0, (self.shape[self._by_row] + 2) * LANES)
 
-    def storage(self, scales: Floats) -> Storage:
+    def storage(self, scales: Floats, brief: bool = False) -> Storage:
         from proxfit.backends.storage import for_sparse
 
-        return for_sparse(self, scales)
+        return for_sparse(self)
 
     def column_sizes(self) -> Index:
         """How many values each column stores."""

@@ -27,8 +27,9 @@ FREE = 2**17
 SHORT_ROW, UNSHARED_ROWS = 50, 40_000
 #: With fewer columns than this, loops along rows are too short to run at full speed.
 NARROW = 128
-#: One fit reads X in place if its rows have this many values, and all of it has this many.
-SHORT_DENSE, CACHED = 32, 2**20
+#: A brief use reads X in place if its rows have this many values, and all of it has this many. It
+#: looks for zeros only in rows this long.
+SHORT_DENSE, CACHED, BRIEF_WIDTH = 32, 2**20, 64
 #: Nanoseconds for a value in a pair of products, and for a pair of values in a Hessian.
 DENSE_VALUE, DENSE_PAIR, SPARSE_VALUE, SPARSE_PAIR = 0.33, 0.018, 1.7, 1.0
 #: The first of those for each of several classes, where BLAS takes them together.
@@ -39,13 +40,14 @@ ARRANGED_VALUE = 20.0
 DECODED = 2**24
 
 
-def for_dense(design: Dense, scales: Floats) -> Storage:
+def for_dense(design: Dense, scales: Floats, brief: bool) -> Storage:
     """Dense storage, or sparse if most values are their column's commonest, as when one-hot."""
-    sparse = _compressed(design, scales) if design.shape[0] >= 2048 else None
-    return DenseStorage(design) if sparse is None else SparseStorage(sparse)
+    n, p = design.shape
+    sparse = _compressed(design, scales) if n >= 2048 and p >= BRIEF_WIDTH * brief else None
+    return DenseStorage(design, brief) if sparse is None else SparseStorage(sparse)
 
 
-def for_sparse(design: Sparse, scales: Floats) -> Storage:
+def for_sparse(design: Sparse) -> Storage:
     """Sparse storage, or dense if X is small and nearly full."""
     n, p = design.shape
     if design.size < MOSTLY_FULL * n * p or n * p > SMALL:
@@ -127,8 +129,9 @@ class DenseStorage(_Storage):
 
     design: Dense
 
-    def __init__(self, design: Dense) -> None:
+    def __init__(self, design: Dense, brief: bool = False) -> None:
         n, p = design.shape
+        self._stays = brief and p >= SHORT_DENSE and design.size > CACHED
         self.design, self.whole_cost = design, DENSE_VALUE * design.size
         large = int(COPIED_SHARE * design.size * design.X.itemsize / 8) // n
         self._most = p if design.size <= SMALL else max(large, 1)
@@ -158,9 +161,8 @@ class DenseStorage(_Storage):
     def hold(self, entries: Entries, use: str) -> Held:
         columns, p = self._columns(entries), self.design.shape[1]
         everything = use == "products" and len(columns) == p >= NARROW
-        brief = self.once and use == "gram" and len(entries.starts) == 2 and p >= SHORT_DENSE
-        large = self.design.size > CACHED and len(columns) > COPIED_SHARE * p
-        if everything or (brief and large) or len(columns) > self._most:
+        stays = self._stays and use == "gram" and len(entries.starts) == 2
+        if everything or (stays and len(columns) > COPIED_SHARE * p) or len(columns) > self._most:
             if len(entries.starts) > 3:
                 self._ready_for_blas()
             return self._in_place(entries)

@@ -105,8 +105,6 @@ class Storage(ABC):
     rarest = 1.0
     #: Whether its view of all the columns for "products" can `gather` them, on one thread.
     gathers = False
-    #: Whether it is for one fit, whose few passes may not repay a copy.
-    once = False
 
     @abstractmethod
     def costs(self, entries: Entries) -> Costs:

@@ -11,7 +11,7 @@ from proxfit.losses import LOSSES
 from proxfit.penalties import ElasticNet, GroupElasticNet
 from proxfit.solvers import PSGD
 from tests.problems import everything, make
-from validation import data
+from validation import data, real_jobs
 
 
 def for_a_while(problem, solver, iterations, **settings):
@@ -114,3 +114,10 @@ def test_auto_on_every_real_set(data_folder, name, alpha):
     loss = "logistic" if name in BINARY else "squared"
     result = pf.solve(pf.Problem(*data.load(data_folder, name), loss, ElasticNet(alpha)))
     assert result.gap <= 1e-6 * result.objective
+
+
+def test_a_stale_hessian_is_renewed_even_near_the_tolerance(data_folder):
+    """An outlier leaves the margin, and takes nearly all the curvature in one direction along."""
+    job = real_jobs.build(*data.load(data_folder, "eeg_eye_state"), "squared_hinge", 0.5, 1000, 50)
+    path = pf.path(job.X, job.y, "squared_hinge", alphas=job.alphas)
+    assert path.converged.all() and path.n_iters.max() < 20

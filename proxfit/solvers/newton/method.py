@@ -29,8 +29,9 @@ X, GRADIENT, TRIAL, TRIAL_GRADIENT, TARGET, SLOPE, MOVE = range(7)
 ARMIJO = 0.1
 #: The digits that a step with a new model is expected to gain: near the solution, and far from it.
 DIGITS, FAR_DIGITS = 1.7, 0.7
-#: A violation that has only this factor left to shrink by is not worth a new model.
-CLOSE = 0.3
+#: A violation that has only this factor left to shrink by is not worth a new model, unless the last
+#: step kept more than this share of it.
+CLOSE, STUCK = 0.3, 0.8
 #: Beyond this many steps, models are minimised ever more exactly, as rough ones may be the cause.
 USUAL_STEPS = 10
 #: A step that gains less than this share of the objective is near the solution.
@@ -215,7 +216,8 @@ def solve(
         rate = now.distance / (before + TINY)
         hoped = DIGITS if near else FAR_DIGITS
         digits = min(max(math.log10(before / (now.distance + TINY) + TINY), 0.15), hoped)
-        state[REGRET] += (hoped / digits - 1) * (now.needed < CLOSE) if length == 1 else math.inf
+        worth_it = now.needed < CLOSE or rate > STUCK
+        state[REGRET] += (hoped / digits - 1) * worth_it if length == 1 else math.inf
         fruitless = 0 if fell or now.distance < 0.7 * before else fruitless + 1
         log[steps, 0], log[steps, 1] = state[EVALUATIONS], here.sums.height + now.penalty
         steps, predicted = steps + 1, False

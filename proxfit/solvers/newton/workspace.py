@@ -41,9 +41,12 @@ class Workspace:
         self.size = self.width * self.classes
         self.storage: Storage | None = None
         if isinstance(problem.rows, Local):
-            self.storage = problem.rows.whole.design.storage(problem.scales[:-1])
+            few = problem.loss.quadratic and self.size <= min(
+                FEW_ENTRIES, problem.summary.count / 4
+            )
+            brief = few or (solves == 1 and problem.loss.convex)
+            self.storage = problem.rows.whole.design.storage(problem.scales[:-1], brief)
         if self.storage is not None:
-            self.storage.once = solves == 1 and problem.loss.convex
             self.formulas = fused.Formulas(problem.local_rows(), problem.loss, self.classes)
         #: Whether `formulas` holds the rows' weights at some point near the iterate.
         self.weighed = False
