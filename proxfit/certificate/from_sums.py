@@ -56,7 +56,8 @@ def dual_scales(problem: CentredProblem) -> Floats:
 @generic
 def both_gaps(young: Young, sums: Sums, shift: Figure, smoothness: float) -> tuple[Figure, Figure]:
     """The gap of the dual point as it is, and once shrunk. `shift` is what frees the intercept."""
-    moving, lost = shift * shift * (sums.room + sums.room_square / smoothness), 1 - young.factor
+    moving = shift * (shift * (sums.room + sums.room_square / smoothness + TINY))
+    lost = 1 - young.factor
     rate = np.minimum(np.abs(sums.height), sums.shrink_rate * np.maximum(2 * lost / SHRINK, 1.0))
     return young.whole + moving, young.shrunk + 2 * moving + lost * rate
 

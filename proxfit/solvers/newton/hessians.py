@@ -31,6 +31,13 @@ class Hessian:
     diagonal: Floats
     #: The length of the last proximal step, in units of the diagonal's inverse.
     length = 1.0
+    #: The products that it may take before another model would be the cheaper, and those taken.
+    allowance, products = math.inf, 0
+
+    @property
+    def overspent(self) -> bool:
+        """Whether it should give way to that model."""
+        return self.products > self.allowance
 
     def times(self, move: Floats, out: Floats) -> None:
         """Write the Hessian times a move."""
@@ -134,10 +141,11 @@ class Products(Hessian):
         pass
 
     def times(self, move: Floats, out: Floats) -> None:
+        self.products += 1
         self.sub.times(move, out)
 
     def renew(self, sub: Any, grade: float, exact: bool) -> None:
-        self.centring = NO_CENTRING
+        self.centring, self.products = NO_CENTRING, 0
         if self.descent is not None:
             self.descent.measure()
             diagonal = self.descent.diagonal
@@ -158,8 +166,8 @@ class Products(Hessian):
     def descend(
         self, penalty: Any, alpha: float, u: Floats, slope: Floats, wanted: float, weights: Floats
     ) -> bool:
-        if self.smooth:
-            return False
+        if self.smooth or self.overspent:
+            return self.overspent
         if self.descent is None:
             super().descend(penalty, alpha, u, slope, wanted, weights)
         else:

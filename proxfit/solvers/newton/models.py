@@ -9,7 +9,13 @@ from proxfit.solvers.newton.descent import new_descent
 from proxfit.solvers.newton.faces import Wide, new_face
 from proxfit.solvers.newton.gram import ALWAYS_FACTORED, new_gram
 from proxfit.solvers.newton.groups import new_block_gram
-from proxfit.solvers.newton.hessians import FACTOR_STEP, Matrix, Products
+from proxfit.solvers.newton.hessians import (
+    FACTOR_STEP,
+    LARGEST_GRAM,
+    MOST_PRODUCTS,
+    Matrix,
+    Products,
+)
 from proxfit.solvers.newton.levelling import NO_SHIFTS
 from proxfit.solvers.newton.plans import Plan
 from proxfit.solvers.newton.responses import new_shared_gram, shares
@@ -72,6 +78,9 @@ def build(
     hessian = Products(space.problem, sub, index, space.costs, descent, plan.smooth, shifts)
     if wide:
         hessian.usual = math.inf
+    elif m <= LARGEST_GRAM and not (plan.smooth or plan.model in space.crawled):
+        with_matrix = space.costs(index).gram + FACTOR_STEP * m**3
+        hessian.allowance = max(with_matrix / hessian.product_cost, MOST_PRODUCTS / 2)
     return Model(Semismooth(hessian, m))
 
 

@@ -16,6 +16,8 @@ from proxfit.solvers.newton.woodbury import Woodbury
 Preconditioner = Callable[[Floats], Floats]
 #: Under a ridge many eigenvalues are the ridge's own, and the whole diagonal would scatter them.
 SMOOTH_SHARE = 0.15
+#: Under this share of the largest curvature, another is rounding error.
+SINGULAR = 1e-10
 
 
 def cholesky(matrix: Floats, penalty: Any, face: Face) -> Preconditioner:
@@ -59,6 +61,8 @@ class Centring(NamedTuple):
     #: The columns' means under the rows' curvatures, and the inverse of the intercepts' Hessian.
     means: Floats
     inverse: Floats
+    #: The share of the diagonal that acts on what coupled classes have in common. Damping adds it.
+    common: float = 0.0
 
     @classmethod
     def of(cls, sub: Any) -> "Centring":
@@ -71,7 +75,9 @@ class Centring(NamedTuple):
             return cls(starts, means, np.diag(1 / mass))
         corner = -(coupling @ coupling.T)
         np.fill_diagonal(corner, mass)
-        return cls(starts, means, np.linalg.pinv(corner, 1e-10, hermitian=True))
+        common = float(corner.sum() / mass.sum())
+        inverse = np.linalg.pinv(corner, SINGULAR, hermitian=True)
+        return cls(starts, means, inverse, common * (common > SINGULAR))
 
 
 NO_CENTRING = Centring(np.zeros(1, dtype=np.intp), np.empty(0), np.empty((0, 0)))
@@ -83,9 +89,11 @@ def jacobi(
     """From a diagonal for the loss, and the penalty's own Hessian."""
     share, sizes, ridge = SMOOTH_SHARE if smooth else 1.0, np.diff(centring.starts), face.work[1]
     inverse = face.mask / (share * diagonal + ridge)
-    # A softmax ignores what a column's classes share, so only the ridge acts on that.
+    # A softmax ignores what a column's classes share, so only the ridge and damping act on that.
     alike = smooth and coupled and sizes.size and not np.ptp(sizes) and face.mask.all()
     ridge = ridge[: sizes[0] if alike else 0]
+    if alike:
+        ridge = ridge + centring.common * diagonal.reshape(len(sizes), -1).mean(axis=0)
     parts = inverse, face.work[2], ridge / (ridge**2 + TINY), np.empty((2, len(ridge)))
     centring, totals = centring._replace(inverse=centring.inverse / share), np.empty(len(sizes))
 
@@ -109,7 +117,7 @@ def _jacobi(
     guess: Floats,
 ) -> None:
     """`shared` is the inverse for what the classes have in common, if that is taken apart."""
-    (starts, means, corner), classes, width = centring, len(totals), len(shared)
+    (starts, means, corner, _), classes, width = centring, len(totals), len(shared)
     common, mean = work[0], work[1]
     fill(common, 0.0)
     for c in range(classes if width else 0):

@@ -36,10 +36,10 @@ class Semismooth:
         wanted: float,
         weights: Floats,
     ) -> bool:
-        """As `Gram.minimise`. There is no stronger method to ask for, so it is always done."""
+        """As `Gram.minimise`. It counts as done unless another model would be the cheaper."""
         if not settle(self.hessian, penalty, alpha, u, slope, wanted, weights, self.face, True):
             self._on_the_dual(penalty, alpha, u, slope, wanted, weights)
-        return True
+        return not self.hessian.overspent
 
     def _on_the_dual(
         self, penalty: Any, alpha: float, u: Floats, slope: Floats, wanted: float, weights: Floats
@@ -69,7 +69,7 @@ class Semismooth:
             solved = penalty.violation(alpha, p, s + apart, weights) <= wanted
             if value < least or solved:
                 least, u[:] = value, p
-            if solved:
+            if solved or (hessian.overspent and least < 0):
                 return
             gap = (p - v) @ apart
             if gap <= 0.3 * (metric * (p - centre)) @ (p - centre):

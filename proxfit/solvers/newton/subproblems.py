@@ -109,14 +109,15 @@ def scatter(flat: Index, x: Floats, W: Floats, G: Floats) -> None:
 def collect(places: Places, x: Floats, G: Floats, totals: Floats, gradient: Floats) -> Evaluation:
     """Take the `gradient` from `G`, and the rest from the rows' `totals`."""
     whole, size, shift = G.reshape(-1), 0.0, 0.0
+    sums = Sums(totals[0], totals[1], totals[2], totals[3], totals[4], totals[5])
     for e in range(len(x)):
         gradient[e], size = whole[places.flat[e]], size + abs(x[e]) * places.sizes[e]
     for c in range(len(G)):
         e = places.entries.starts[c + 1] - 1
         gradient[e] *= places.fit_intercept
         # Coupled classes affect each other, which their own curvatures do not show.
-        shift = max(shift, abs(gradient[e]) * min(len(G), 3) / (totals[fused.CLASSES + c] + TINY))
-    sums = Sums(totals[0], totals[1], totals[2], totals[3], totals[4], totals[5])
+        room = min(totals[fused.CLASSES + c], sums.room)  # damping gives a certificate none
+        shift = max(shift, abs(gradient[e]) * min(len(G), 3) / (room + TINY))
     return Evaluation(sums, size, shift)
 
 

@@ -7,9 +7,9 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import proxfit as pf
-from proxfit.solvers.newton import models, plans, setups
+from proxfit.solvers.newton import hessians, models, plans, setups
 from tests.problems import everything, make
-from validation import workloads
+from validation import sweep, workloads
 
 GROUPS = np.arange(12) // 3
 PENALTIES = {
@@ -142,3 +142,28 @@ def test_the_ridge_is_added_to_a_matrix_in_either_order(order):
     blocks.derivatives(1.0, np.ones(13), face, rows)
     blocks.add_hessian(rows, face, matrix)
     assert_allclose(matrix, np.diag([2.0] * 12 + [0.0]))
+
+
+@pytest.fixture
+def products(monkeypatch):
+    """A list that grows with each product with a Hessian that is not held."""
+    calls, times = [], hessians.Products.times
+    monkeypatch.setattr(hessians.Products, "times", lambda *args: calls.append(times(*args)))
+    return calls
+
+
+def test_damping_does_not_stall_conjugate_gradients_on_what_classes_share(products):
+    assert pf.solve(sweep.draw(3, 275).job().task().problem).converged
+    assert 0 < len(products) < 6000
+
+
+def test_products_give_way_to_a_matrix_once_they_have_cost_as_much(products):
+    assert pf.solve(sweep.draw(3, 586).job().task().problem).converged
+    assert 0 < len(products) < 2500
+
+
+def test_a_huber_fit_goes_on_until_some_row_has_room_to_free_the_intercept():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4000, 5)) * [1, 10, 100, 1000, 1]
+    y = 1e5 * rng.exponential(size=4000) + 20 * X[:, 3]
+    assert pf.path(X, y, pf.losses.Huber(1.0), alphas=40, alpha_min_ratio=1e-3).converged.all()
