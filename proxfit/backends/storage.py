@@ -160,7 +160,7 @@ class DenseStorage(_Storage):
 
     def hold(self, entries: Entries, use: str) -> Held:
         columns, p = self._columns(entries), self.design.shape[1]
-        everything = use == "products" and len(columns) == p >= NARROW
+        everything = use in ("products", "gather") and len(columns) == p >= NARROW
         stays = self._stays and use == "gram" and len(entries.starts) == 2
         if everything or (stays and len(columns) > COPIED_SHARE * p) or len(columns) > self._most:
             if len(entries.starts) > 3:

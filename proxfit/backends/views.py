@@ -112,9 +112,9 @@ class Storage(ABC):
 
     @abstractmethod
     def hold(self, entries: Entries, use: str) -> Held:
-        """A view of `entries` for a "gram" matrix, for "descent" or for "products".
+        """A view of `entries` for a "gram" matrix, for "descent", for "products", or to "gather".
 
-        One for descent is by columns, unless memory forbids it.
+        One for descent is by columns, and one to gather has that method, unless memory forbids it.
         """
 
     @abstractmethod

@@ -196,7 +196,8 @@ class Products(Hessian):
         if rows is not None and hasattr(rows.X, "gather"):
             dual = woodbury.cost(self.problem.summary.count, len(rows.curvature), size)
         affordable = min(primal, dual) / self.product_cost
-        self.cheap, self.most = 2 * self.usual < affordable, int(min(affordable, MOST_PRODUCTS)) + 1
+        self.cheap = 2 * self.usual < affordable or affordable == math.inf
+        self.most = int(min(affordable, MOST_PRODUCTS)) + 1
         if self.cheap:
             if self.centring is NO_CENTRING and rows is not None and self.problem.fit_intercept:
                 self.centring = Centring.of(self.sub)

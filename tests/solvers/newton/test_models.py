@@ -1,5 +1,7 @@
 """Each of the engine's models, forced on problems that it might not be chosen for."""
 
+from types import SimpleNamespace
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -167,3 +169,15 @@ def test_a_huber_fit_goes_on_until_some_row_has_room_to_free_the_intercept():
     X = rng.standard_normal((4000, 5)) * [1, 10, 100, 1000, 1]
     y = 1e5 * rng.exponential(size=4000) + 20 * X[:, 3]
     assert pf.path(X, y, pf.losses.Huber(1.0), alphas=40, alpha_min_ratio=1e-3).converged.all()
+
+
+@pytest.mark.parametrize("gathers", [True, False])
+def test_a_wide_sparse_ridge_never_builds_a_matrix_of_all_its_columns(gathers, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = sp.random_array((70, 6000), density=0.03, format="csr", rng=rng)
+    monkeypatch.setattr(hessians.preconditioners, "cholesky", None)
+    if not gathers:
+        monkeypatch.setattr(hessians.woodbury, "MOST_VALUES", 0)
+        monkeypatch.setattr(plans, "woodbury", SimpleNamespace(cost=lambda *_: 1.0))
+    result = pf.solve(pf.Problem(X, rng.poisson(2, 70), "poisson", pf.ElasticNet(0.01, 0)))
+    assert result.status == "certified"
