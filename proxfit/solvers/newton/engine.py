@@ -10,6 +10,7 @@ from proxfit.penalties.blocks import Blocks
 from proxfit.problem import CentredProblem, Point
 from proxfit.solvers.newton import method, working_set
 from proxfit.solvers.newton.method import CRAWLS, CURRENT, EVALUATIONS, REGRET, Goal, Solutions
+from proxfit.solvers.newton.semismooth import Semismooth
 from proxfit.solvers.newton.setups import ByHessian, Found, Iterate, Setup, new_setup
 from proxfit.solvers.newton.working_set import ROUGH, WorkingSet
 from proxfit.solvers.newton.workspace import Workspace
@@ -181,6 +182,10 @@ class Engine:
                 self.setup = None
             if crawled or reduction or steps[-1] >= budget:
                 finished = min(finished, tried - 1)
+        by_products = isinstance(setup.model, Semismooth) and setup.plan.model == "iterative"
+        if by_products and (self.setup is None or setup.model.hessian.overspent):
+            self.space.crawled |= {"iterative", "products"}
+            self.setup = None
         if finished and "wide" in self.space.crawled:  # it has trouble at an alpha, not at all
             self.space.crawled.remove("wide")
             self.setup = None

@@ -23,6 +23,8 @@ LARGEST_GRAM = 2048
 FACTOR_STEP, CALL = 0.012, 3e4
 #: The products that conjugate gradients usually need, and the most that they get.
 USUAL_PRODUCTS, MOST_PRODUCTS = 8, 200
+#: Products give way once they have cost this many steps more than a matrix would have.
+OVERSPENT = 2.0
 
 
 class Hessian:
@@ -31,13 +33,13 @@ class Hessian:
     diagonal: Floats
     #: The length of the last proximal step, in units of the diagonal's inverse.
     length = 1.0
-    #: The products that it may take before another model would be the cheaper, and those taken.
-    allowance, products = math.inf, 0
+    #: The products that a step with a matrix would cost, and those taken beyond that so far.
+    allowance, products = math.inf, 0.0
 
     @property
     def overspent(self) -> bool:
-        """Whether it should give way to that model."""
-        return self.products > self.allowance
+        """Whether it should give way to a matrix."""
+        return self.products > OVERSPENT * self.allowance
 
     def times(self, move: Floats, out: Floats) -> None:
         """Write the Hessian times a move."""
@@ -133,6 +135,8 @@ class Products(Hessian):
         #: The products that the last solve with a cheap preconditioner took.
         self.usual: float = USUAL_PRODUCTS
         self.woodbury: woodbury.Woodbury | None = None
+        #: Descent judges by its moves, and groups or close columns move little while far from done.
+        self.trusts_descent = False
 
     def price(self, grade: float) -> float:
         return 0.0
@@ -145,7 +149,9 @@ class Products(Hessian):
         self.sub.times(move, out)
 
     def renew(self, sub: Any, grade: float, exact: bool) -> None:
-        self.centring, self.products = NO_CENTRING, 0
+        self.centring = NO_CENTRING
+        if not self.overspent:
+            self.products = max(self.products - self.allowance, 0.0)
         if self.descent is not None:
             self.descent.measure()
             diagonal = self.descent.diagonal
@@ -166,21 +172,20 @@ class Products(Hessian):
     def descend(
         self, penalty: Any, alpha: float, u: Floats, slope: Floats, wanted: float, weights: Floats
     ) -> bool:
-        if self.smooth or self.overspent:
-            return self.overspent
+        if self.smooth:
+            return False
         if self.descent is None:
             super().descend(penalty, alpha, u, slope, wanted, weights)
         else:
             start, change = u.copy(), np.empty(len(u))
             done = self.descent.minimise(penalty, alpha, u, u, slope, wanted, weights)
-            # Descent judges by its moves, and a group can move little while far from settled.
-            if done and not len(penalty.members):
+            if done and self.trusts_descent:
                 return True
             self.times(u - start, change)
             slope += change
         if len(self.shifts.members):
             level(penalty.table, self.shifts, u)
-        return bool(penalty.violation(alpha, u, slope, weights) <= wanted)
+        return self.overspent or bool(penalty.violation(alpha, u, slope, weights) <= wanted)
 
     def step(self, penalty: Any, face: Face, wanted: float, weights: Floats) -> int:
         products = super().step(penalty, face, wanted, weights)
@@ -203,6 +208,7 @@ class Products(Hessian):
                 self.centring = Centring.of(self.sub)
             how = self.centring, self.smooth, self.problem.loss.defines("coupling")
             return preconditioners.jacobi(self.diagonal, penalty, face, *how), self.most
+        self.products += affordable
         if dual < primal:
             groups = len(penalty.starts) - 1
             self.woodbury = self.woodbury or woodbury.new_woodbury(

@@ -12,7 +12,7 @@ from proxfit.solvers.newton.groups import new_block_gram
 from proxfit.solvers.newton.hessians import (
     FACTOR_STEP,
     LARGEST_GRAM,
-    MOST_PRODUCTS,
+    USUAL_PRODUCTS,
     Matrix,
     Products,
 )
@@ -76,11 +76,12 @@ def build(
         if compiles:
             return Model(descent, True, sub.compact(1))
     hessian = Products(space.problem, sub, index, space.costs, descent, plan.smooth, shifts)
+    hessian.trusts_descent = plan.lone and plan.model not in space.crawled
     if wide:
         hessian.usual = math.inf
-    elif m <= LARGEST_GRAM and not (plan.smooth or plan.model in space.crawled):
+    elif m <= LARGEST_GRAM and not (plan.smooth or "products" in space.crawled):
         with_matrix = space.costs(index).gram + FACTOR_STEP * m**3
-        hessian.allowance = max(with_matrix / hessian.product_cost, MOST_PRODUCTS / 2)
+        hessian.allowance = max(with_matrix / hessian.product_cost, 2 * USUAL_PRODUCTS)
     return Model(Semismooth(hessian, m))
 
 

@@ -19,8 +19,8 @@ SAMPLE_COST = 1.5
 STEPS_FOR_FIT, STEPS_FOR_PATH = 8, 3
 #: So few entries get a matrix whatever it costs.
 ALWAYS_GRAM = 100
-#: The products that a solution takes once descent has proved slow.
-CRAWLING = 2000
+#: The products that a solution takes once descent has proved slow; and conjugate gradients too.
+SLOW, CRAWLING = 200, 2000
 #: Products that take all classes together beat descent once they take this many nanoseconds.
 BLAS_PRODUCTS = 10 * CALL
 #: Nanoseconds for a group's entry in a sweep of descent, beyond its column's products.
@@ -77,7 +77,8 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
             woodbury.cost(n, space.classes, 0) if smooth else first
         )  # a ridge keeps its products
         wide = first + steps * later + 3 * (1 + steps) * costs.products
-    products = CRAWLING if "iterative" in space.crawled else costs.iterations
+    products = SLOW if "iterative" in space.crawled else costs.iterations
+    products = CRAWLING if "products" in space.crawled else products
     products *= 1 if path or smooth else 2
     iterative = products * (costs.products + CALL * smooth) + steps * evaluation
     descends = not (smooth or (costs.together and costs.products > BLAS_PRODUCTS))

@@ -181,3 +181,9 @@ def test_a_wide_sparse_ridge_never_builds_a_matrix_of_all_its_columns(gathers, m
         monkeypatch.setattr(plans, "woodbury", SimpleNamespace(cost=lambda *_: 1.0))
     result = pf.solve(pf.Problem(X, rng.poisson(2, 70), "poisson", pf.ElasticNet(0.01, 0)))
     assert result.status == "certified"
+
+
+def test_slow_descent_is_not_taken_at_its_word_where_no_matrix_can_follow(monkeypatch):
+    monkeypatch.setattr(plans, "LARGEST_GRAM", 1000)
+    result = pf.solve(sweep.draw(3, 674).job().task().problem)
+    assert result.converged and result.n_iter < 100
