@@ -40,6 +40,8 @@ class Plan(NamedTuple):
     lone: bool
     #: Whether a model without a matrix finds its face by coordinate descent, or by products alone.
     descends: bool
+    #: Whether Woodbury's identity can serve, if only once conjugate gradients have proved slow.
+    by_rows: bool
     #: The share of the rows in a Hessian, and the steps that one of all rows costs.
     share: float
     price: float
@@ -101,4 +103,6 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
     from_hessian = exact and model == "gram" and m == space.size and n > 4 * m
     from_hessian = from_hessian and local and space.may_round
     descends = descends or (model == "wide" and not smooth)
-    return Plan(model, smooth, lone, descends, share, price, evaluation, bool(from_hessian))
+    return Plan(
+        model, smooth, lone, descends, wide < math.inf, share, price, evaluation, bool(from_hessian)
+    )

@@ -180,7 +180,7 @@ class ByKernels(Setup):
     def _subproblem(self, costs: Costs, start: Iterate) -> Shared:
         space, plan, storage = self.space, self.plan, self.space.storage
         assert storage is not None
-        use = "descent" if plan.descends else "gather" if plan.model == "wide" else "products"
+        use = "descent" if plan.descends else "gather" if plan.by_rows else "products"
         use = "gram" if plan.model == "gram" else use
         held = storage.hold(space.entries(self.index), use)
         assert held.entries is not None
