@@ -55,6 +55,8 @@ class LinearModel(BaseEstimator):
     #: Each column's standard deviation; without an intercept, its root mean square.
     _sizes: Any = None
     _errors: StandardErrors | str = PENALISED
+    #: The names of y's columns, if it was a frame.
+    _responses: NDArray[Any] | None = None
 
     def _store(self, parameters: dict[str, Any]) -> None:
         """Keep the constructor's arguments as they are, which is all that scikit-learn allows."""
@@ -239,6 +241,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
             raise ValueError(f"loss {self.loss!r} is for classes; use ElasticNetClassifier")
         if loss.joint:
             raise ValueError(f"loss {self.loss!r} is for survival times; use ElasticNetCox")
+        self._responses = inputs.column_names(y)
         return loss, inputs.vector(y), sample_weight
 
     def predict(self, X: Any, offset: Any = None) -> Array:

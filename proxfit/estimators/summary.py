@@ -65,7 +65,8 @@ def coef_table(model: Any, robust: bool, level: float) -> "pd.DataFrame":
     table = pd.DataFrame({name: v[:, order].ravel() for name, v in columns.items()}, names)
     if len(coef) > 1:
         name = "class" if hasattr(model, "classes_") else "response"
-        table.insert(0, name, getattr(model, "classes_", np.arange(len(coef))).repeat(len(order)))
+        labels = np.arange(len(coef)) if model._responses is None else model._responses
+        table.insert(0, name, getattr(model, "classes_", labels).repeat(len(order)))
     return table
 
 
@@ -101,9 +102,10 @@ def _parts(model: Any, top: int | None) -> tuple[dict[str, str], list[list[str]]
     values, header = _values(model), model._overview()
     shown, used = _largest(model, values[:, :-1], top)
     head = [f"response {k}" for k in range(len(values))]
-    if hasattr(model, "classes_"):
-        labels = np.array(list(map(str, model.classes_)))  # as text, 0 and 1 are no positions
+    if (names := getattr(model, "classes_", model._responses)) is not None:
+        labels = np.array(list(map(str, names)))  # as text, 0 and 1 are no positions
         head = inputs.display_names(labels, range(len(labels)))
+    if hasattr(model, "classes_"):
         header = {"classes": ", ".join(head), **header}
     header["columns"] = f"{used} of {values.shape[1] - 1} in use"
     if len(shown) < used:

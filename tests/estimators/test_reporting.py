@@ -224,3 +224,11 @@ def test_a_pickled_path_is_sparse():
     path = pf.path(np.random.default_rng(1).normal(size=(20, 2000)), Y[:20], l1_ratio=1, alphas=20)
     assert len(stored := pickle.dumps(path)) < path.coefs.nbytes / 20
     assert np.array_equal(pickle.loads(stored).coefs, path.coefs)
+
+
+@pytest.mark.parametrize("kind", [pf.ElasticNetRegressor, pf.ElasticNetRegressorCV])
+def test_responses_keep_the_names_of_a_frame(kind):
+    X, Y = np.random.default_rng(0).standard_normal((2, 30, 2))
+    model = kind().fit(X, pd.DataFrame(Y, columns=["height", "weight"]))
+    assert model.coef_table()["response"].tolist() == ["height"] * 3 + ["weight"] * 3
+    assert "height" in model.summary() and "height" not in model.fit(X, Y).summary()
