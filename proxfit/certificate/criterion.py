@@ -13,6 +13,8 @@ from proxfit.problem.point import Figure
 
 #: Columns are nearly dependent if whitening them makes a gradient this many times as large.
 AMPLIFIED = 1e3
+#: A stake says little once the allowance is this share of it.
+LOST_STAKE = 1e-2
 
 
 def allowed(problem: Problem, point: Point, value: Figure, tol: float) -> Figure:
@@ -114,15 +116,16 @@ class Criterion:
             <= allowed
         ):
             return True
-        return stationary and self._newton_decrement(point) <= allowed
+        return stationary and self._newton_decrement(point, allowed) <= allowed
 
-    def _newton_decrement(self, point: Point) -> float:
+    def _newton_decrement(self, point: Point, allowed: float) -> float:
         """About what a Newton step would gain on the columns that the penalty barely holds."""
         problem = self.problem
         active, subgradient = face(problem, point)
         left = active * (point.gradient[..., :-1] + subgradient)
         error = problem.summing_error * point.rms_residual * problem.scales[:-1]
-        stake = point.stake
+        # Heavy rows that are fitted to rounding hide what light ones, far off, could still gain.
+        stake = point.stake if allowed < LOST_STAKE * point.stake else abs(point.sums.height)
         height = stake + abs(problem.penalty.value(point.w))
         faint = conditioning.faint_columns(problem, np.abs(left) + error, height)
         size = conditioning.projected(problem, faint, left, error)

@@ -26,6 +26,7 @@ FOUND = {
     16423: "a constant y under bounds that exclude zero",
     20736: "a huge intercept that all the classes share",
     24082: "a rounding-level gradient on constant columns that have no penalty",
+    29086: "a predicted step along a free column whose rows have no curvature left",
 }
 
 
@@ -39,6 +40,7 @@ UNPROVABLE = {
     21603: "large scores that a softmax's classes share",
     21717: "near copies that differ only on light rows",
     22797: "unpenalised near copies whose difference nearly separates the classes",
+    22838: "light rows on the linear part of the loss, beside heavy ones fitted to rounding",
     24645: "the same with counts of zero",
     28609: "an intercept whose rounding spoils the stationarity under SCAD",
 }

@@ -36,6 +36,8 @@ CLOSE, STUCK = 0.3, 0.8
 USUAL_STEPS = 10
 #: A step that gains less than this share of the objective is near the solution.
 NEAR = 1e-3
+#: The most that a step from a prediction may multiply the size of the scores.
+LEAP = 1e3
 #: Steps in a row that may get nowhere; and steps for one alpha whose models may be left unfinished.
 PATIENCE = 3
 
@@ -193,7 +195,8 @@ def solve(
         _hold_still(goal.shifts, x, target)
 
         there, length, fell = _search(sub, penalty, alpha, goal, work, state, here)
-        if length == 0:
+        # Where rows have lost their curvature, a prediction's error can become a leap of any size.
+        if length == 0 or (predicted and there.size > LEAP * here.size > 0):
             state[CURRENT] = 0
             if not predicted:
                 fruitless, state[REGRET] = fruitless + 1, math.inf
