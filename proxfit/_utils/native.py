@@ -222,10 +222,10 @@ def cholesky(matrix: Floats, size: int) -> bool:
     return _integer_at(failed) == 0
 
 
-def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+def aligned(shape: tuple[int, ...]) -> Floats:
     """An empty array that starts on a cache line. A vector load across two costs twice as much."""
-    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, _to_next_line(memory))
+    memory = np.empty(8 * math.prod(shape) + LINE, np.uint8)
+    return np.ndarray(shape, np.float64, memory, _to_next_line(memory))
 
 
 @kernel

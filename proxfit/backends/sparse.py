@@ -72,7 +72,7 @@ class Sparse(Design):
         return sums if r.ndim == 2 else sums[0]
 
     def _scratch(self, classes: int) -> Floats:
-        return aligned((self.view().scratch * (classes > 1),))
+        return aligned((self.view().scratch,)) if classes > 1 else np.empty(0)
 
     def moments(self, d: Floats) -> tuple[Floats, Floats]:
         return self.moments_and_rmatvec(d, d)[:2]

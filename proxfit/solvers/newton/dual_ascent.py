@@ -137,12 +137,12 @@ def _begin(problem: CentredProblem) -> tuple[Rows, Dual] | None:
     if any(map(np.ndim, terms[:5])) or terms[2:5] != (-math.inf, math.inf, 0.0):
         return None
     block, classes = problem.local_rows(), problem.summary.classes or 1
+    if terms.l1 and classes == 1 and problem.summary.size < SHORTEST_ROW * n:
+        return None
     if (X := in_place(block.design)) is None:
         return None
     squares = problem.sizes[:-1] ** 2 + (X.implicit**2 if len(X.implicit) else 0.0)
     feedback = squares.sum() * min(null.mean_room, loss.smoothness) / (n * terms.l2)
-    if terms.l1 and classes == 1 and problem.summary.size < SHORTEST_ROW * n:
-        return None
     if not _pays(null, len(X.implicit) > 0, squares, terms.l1, feedback):
         return None
     offset = np.empty((0, classes)) if block.offset is None else block.offset.reshape(n, classes)
