@@ -8,7 +8,7 @@ from typing import Any
 from proxfit._utils.jit import kernel
 
 #: With more rows than this, BLAS is the faster.
-FEW_ROWS = 384
+FEW_ROWS = 1024
 
 
 @kernel

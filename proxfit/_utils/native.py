@@ -35,15 +35,17 @@ class _LanesModel(models.PrimitiveModel):
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
+    vector = ir.VectorType(data.type.pointee, LANES)
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
 
 
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
-    """A row of a C-ordered array with `LANES` columns."""
+    """A row of a C-ordered array, read as if it had `LANES` columns, in float64."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature.args[0], *args), align=8)
+        lanes = builder.load(_pointer(context, builder, signature.args[0], *args), align=4)
+        return builder.fpext(lanes, _VECTOR)
 
     return _Lanes()(array, types.uint64), emit
 
@@ -67,6 +69,12 @@ def add_multiple(_: Any, base: Any, factor: Any, lanes: Any) -> Any:
         return builder.fadd(args[0], product, flags=["contract"])
 
     return _Lanes()(base, types.float64, lanes), emit
+
+
+@intrinsic
+def subtract(_: Any, lanes: Any, others: Any) -> Any:
+    """`lanes - others`."""
+    return _Lanes()(lanes, others), lambda context, builder, signature, args: builder.fsub(*args)
 
 
 @intrinsic

@@ -58,16 +58,17 @@ class Dense(Design):
         return z[0]
 
     def rmatvec(self, r: Floats) -> Floats:
-        if self._view.near:
+        R = np.array(r.T, np.float64, order="C", ndmin=2)
+        if self._view.near and (r.ndim == 1 or not self._view.by_row):
             sums = r.T @ self.X[self.start : self.stop]
-            kernels.take_centre(np.array(r.T, ndmin=2, order="C"), self.centre, np.atleast_2d(sums))
+            kernels.take_centre(R, self.centre, np.atleast_2d(sums))
             return sums
-        if r.ndim == 2:
+        if r.ndim == 2 and not self._view.by_row:
             parts = self.columns(np.arange(self.shape[1]))
             return np.asarray(sum(r[rows].T @ part for rows, part in parts))
-        sums = np.zeros((1, self.shape[1]))
-        self._view.add_transposed(np.array(r[None]), 0, len(r), sums, sums[0])
-        return sums[0]
+        sums = np.zeros((len(R), self.shape[1]))
+        self._view.add_transposed(R, 0, len(r), sums, sums[0])
+        return sums if r.ndim == 2 else sums[0]
 
     def moments(self, d: Floats) -> tuple[Floats, Floats]:
         return self.moments_and_rmatvec(d, d)[:2]

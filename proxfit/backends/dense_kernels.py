@@ -9,13 +9,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import inlined, kernel
-from proxfit._utils.native import Corner, add_gram, add_product, axpy, corner, dot, fill, total
+from proxfit._utils.native import (
+    LANES,
+    LINE,
+    Corner,
+    add_gram,
+    add_multiple,
+    add_product,
+    axpy,
+    corner,
+    dot,
+    fill,
+    load,
+    prefetch,
+    store,
+    subtract,
+    total,
+)
 from proxfit._utils.records import record, separate
 from proxfit.arrays import Floats, Index
 from proxfit.backends.views import Entries, GramMemory, Sample, symmetrise
 
 #: The share of its diagonal that keeps a singular Hessian positive after rounding to float32.
 ROUGH_RIDGE = 2e-6
+#: The rows that `add_combinations` reads side by side.
+STRIP = 32
 
 
 @inlined
@@ -74,6 +92,9 @@ class DenseMatrix(NamedTuple):
     @kernel
     def add_transposed(self, R: Floats, start: int, stop: int, G: Floats, scratch: Floats) -> None:
         together, n = self.near and len(R) > 2, stop - start
+        if self.by_row and len(R) > 2:
+            add_combinations(self, R, start, stop, G, 0, len(self.centre))
+            return
         if together:
             left, target = corner(R, 0, start, False), corner(G, 0, 0, False)
             add_product(left, self.corner(start, False), target, len(R), n, len(self.centre))
@@ -192,6 +213,45 @@ def sums(
             if d is not None:
                 first[j] += d0 * v0 + d1 * v1 + d2 * v2 + d3 * v3
                 second[j] += d0 * v0 * v0 + d1 * v1 * v1 + d2 * v2 * v2 + d3 * v3 * v3
+
+
+@kernel
+def add_combinations(
+    view: DenseMatrix, R: Floats, start: int, stop: int, G: Floats, low: int, high: int
+) -> None:
+    """`add_transposed` on the columns `low:high` of an X that is stored by rows.
+
+    BLAS would first repack X, which for a few dozen vectors costs more than the products do. Six
+    vectors go together, as their sums just fit AVX2's registers. The last one fills up.
+    """
+    A, centre, last, whole = view.A, view.centre, len(R) - 1, high - (high - low) % LANES
+    for top in range(start, stop, STRIP):
+        first, end = np.uint64(top), np.uint64(min(top + STRIP, stop))
+        for j in range(low, whole, LANES):
+            mean = load(centre[j:], 0)
+            for c in range(0, len(R), 6):
+                k = min(c + 1, last), min(c + 2, last), min(c + 3, last), min(c + 4, last)
+                k5 = min(c + 5, last)
+                r0, r1, r2, r3, r4, r5 = R[c], R[k[0]], R[k[1]], R[k[2]], R[k[3]], R[k5]
+                g0, g1, g2 = G[c, j:], G[k[0], j:], G[k[1], j:]
+                g3, g4, g5 = G[k[2], j:], G[k[3], j:], G[k5, j:]
+                s0, s1, s2 = load(g0, 0), load(g1, 0), load(g2, 0)
+                s3, s4, s5 = load(g3, 0), load(g4, 0), load(g5, 0)
+                for i in range(first, end):
+                    row = A[np.uint64(view.first) + i, j:]
+                    prefetch(row, 4 * LINE)
+                    x = subtract(load(row, 0), mean)
+                    s0, s1 = add_multiple(s0, r0[i], x), add_multiple(s1, r1[i], x)
+                    s2, s3 = add_multiple(s2, r2[i], x), add_multiple(s3, r3[i], x)
+                    s4, s5 = add_multiple(s4, r4[i], x), add_multiple(s5, r5[i], x)
+                store(g0, 0, s0), store(g1, 0, s1), store(g2, 0, s2)
+                store(g3, 0, s3), store(g4, 0, s4), store(g5, 0, s5)
+        for j in range(whole, high):
+            for c in range(len(R)):
+                product = 0.0
+                for i in range(first, end):
+                    product += R[c, i] * (A[np.uint64(view.first) + i, j] - centre[j])
+                G[c, j] += product
 
 
 @kernel

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from proxfit._utils.native import LANES
 from proxfit._utils.threads import threads
 from proxfit.arrays import Floats, Index, frozen
 from proxfit.backends import dense_kernels
 from proxfit.backends.categorical_kernels import SplitMatrix
 from proxfit.backends.column_views import DenseColumns, ShortRows, SparseColumns, new_columns
 from proxfit.backends.dense import TILE, Dense
-from proxfit.backends.design import Design
+from proxfit.backends.design import BLOCK, Design, slices
 from proxfit.backends.sparse import Sparse
 from proxfit.backends.sparse_kernels import SparseMatrix
 from proxfit.backends.views import Costs, Entries, Held, Storage
@@ -152,11 +153,16 @@ class DenseStorage(_Storage):
         return Costs(value * n * p * classes, gathered, together=classes > 2)
 
     def transposed(self, R: Floats, out: Floats) -> None:
-        if self.design.size > SMALL:
+        (n, p), view = self.design.shape, self.design.view().view
+        if not (view.by_row and p > n):
+            self._ready_for_blas()
             return super().transposed(R, out)
-        self._ready_for_blas()
-        np.matmul(R, self.design.X[self.design.start : self.design.stop], out[:, :-1])
-        dense_kernels.take_centre(R, self.design.centre, out)
+
+        def some(run: Sequence[slice]) -> None:
+            out[:, run[0].start : run[-1].stop] = 0.0
+            dense_kernels.add_combinations(view, R, 0, n, out, run[0].start, run[-1].stop)
+
+        threads.map(some, slices(p, max(BLOCK // n // LANES, 1) * LANES))
 
     def hold(self, entries: Entries, use: str) -> Held:
         columns, p = self._columns(entries), self.design.shape[1]

@@ -178,6 +178,21 @@ class Blocks(NamedTuple):
                     out[2, e] = (1 - 16 * EPS) * math.sqrt(alpha / size) * unit
 
     @kernel
+    def damp(self, alpha: float, damping: float, violation: Floats, rows: Floats) -> None:
+        """Give each group's norm some curvature along its own direction, in the Hessian `rows`.
+
+        Where columns repeat, nothing else limits a Newton step that way. In proportion to the
+        group's `violation`, it keeps the step near the group's size, and fades at the solution.
+        """
+        for g in range(len(self.starts) - 1):
+            group, square = self.members[self.starts[g] : self.starts[g + 1]], 0.0
+            for e in group:
+                square += (violation[e] / self.table[NORM, e]) ** 2
+            kept = math.sqrt(max(1 - damping * math.sqrt(square) / (alpha + TINY), 0.0))
+            for e in group:
+                rows[2, e] *= kept
+
+    @kernel
     def add_hessian_times(self, rows: Floats, move: Floats, out: Floats) -> None:
         """Add the Hessian that `derivatives` wrote as `rows`, times a move on the face."""
         for e in range(len(move)):

@@ -16,6 +16,8 @@ from proxfit.solvers.newton.woodbury import Woodbury
 ROUNDS, HALVINGS = 12, 3
 #: Descent is skipped while under this share of the squared violation lies off the face.
 OFF_FACE = 0.01
+#: For `Blocks.damp`, until a step has to be halved.
+DAMPING = 0.005
 #: The rows of `Face.work`, after the three of `Blocks.derivatives`.
 RHS, MOVE, CHANGE, NEW = range(3, 7)
 #: Those of conjugate gradients. `OWN` is the product with the loss's Hessian alone.
@@ -53,11 +55,13 @@ def settle(
     """
     mask, work = face
     rhs, move, change, new = work[RHS], work[MOVE], work[CHANGE], work[NEW]
+    damping = DAMPING
     for _ in range(ROUNDS):
         if wrong_face and hessian.descend(penalty, alpha, u, slope, wanted, weights):
             return True
         penalty.derivatives(alpha, u, mask, work)
         right_hand_side(slope, mask, work)
+        penalty.damp(alpha, damping, rhs, work)
         hessian.step(penalty, face, wanted / 4, weights)
         promise = dot(rhs, move)
         for tries in range(HALVINGS + 1):
@@ -74,7 +78,7 @@ def settle(
             if tries == HALVINGS:
                 return False
             axpy(-0.5, move, move)
-            promise /= 2
+            promise, damping = promise / 2, min(10 * damping, 1.0)
         copy(new, u)
         axpy(1.0, change, slope)
         left = penalty.violation(alpha, u, slope, weights)

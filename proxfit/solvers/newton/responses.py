@@ -22,7 +22,7 @@ SWEEPS = 300
 #: The sweeps between extrapolations.
 CYCLE = 6
 #: Nanoseconds for a number of the matrix in a sweep, and the products that a sweep may cost.
-SWEEP_STEP, MOST_PRODUCTS = 0.2, 4
+SWEEP_STEP, MOST_PRODUCTS = 0.2, 1.5
 
 
 @record

@@ -67,6 +67,9 @@ class Restricted:
         face[:], out[:3] = inside | (~self.penalised & self.problem.fit_intercept), 0.0
         out[0, inside], self._hessian = slope, (inside, hessian)
 
+    def damp(self, alpha: float, damping: float, violation: Floats, rows: Floats) -> None:
+        pass
+
     def add_hessian_times(self, rows: Floats, move: Floats, out: Floats) -> None:
         inside, hessian = self._hessian
         out += rows[1] * move
