@@ -12,11 +12,11 @@ from proxfit.solvers.newton import method, working_set
 from proxfit.solvers.newton.method import CRAWLS, CURRENT, EVALUATIONS, REGRET, Goal, Solutions
 from proxfit.solvers.newton.semismooth import Semismooth
 from proxfit.solvers.newton.setups import ByHessian, Found, Iterate, Setup, new_setup
-from proxfit.solvers.newton.working_set import ROUGH, WorkingSet
+from proxfit.solvers.newton.working_set import ROUGH, SHORT_RUN, Reach, WorkingSet
 from proxfit.solvers.newton.workspace import Workspace
 
-#: The alphas in a run on a working set: at first, at least and at most; and on all the entries.
-FIRST_RUN, SHORTEST_RUN, LONGEST_RUN, WHOLE_RUN = 12, 4, 24, 100
+#: The alphas in a run on all the entries.
+WHOLE_RUN = 100
 #: The most numbers that a run keeps of each kind, unless that leaves it under `LANES` alphas.
 RUN_NUMBERS, LANES = 2**19, 8
 #: The share of the tolerance that the method aims for, so that the certificate agrees with it.
@@ -60,7 +60,7 @@ class Engine:
         #: If `stationary`, tolerances are for the stationarity, and not for the gap.
         self.problem, self.stationary = problem, stationary
         self.space, self.last = Workspace(problem, solves), Iterate.of(problem, start)
-        self.state, self.length = np.zeros(CRAWLS + 1), FIRST_RUN
+        self.state, self.reach = np.zeros(CRAWLS + 1), Reach()
         self.solutions: list[Solution] = []
         self.setup: Setup | None = None
         #: Whether to allow nothing for rounding, as once the certificate has refused a point.
@@ -93,7 +93,7 @@ class Engine:
             index, complete = np.arange(space.size), True
         else:
             numbers = max(space.size, summary.count * (summary.classes or 1))
-            alphas = alphas[: min(max(RUN_NUMBERS // numbers, LANES), self.length)]
+            alphas = alphas[: min(max(RUN_NUMBERS // numbers, LANES), self.reach.length)]
             alphas, (index, complete) = self._choose(alphas)
         if (setup := self.setup) is None or not np.array_equal(index, setup.index):
             setup = self.setup = self._new_setup(index)
@@ -136,13 +136,13 @@ class Engine:
             blocks.pressure(alphas[-1], x, self._expected(alphas[-1]), ahead)
             # Today's violators go first, or those expected later could keep them out for ever.
             np.multiply(pressure, 1 / EPS, out=ahead, where=pressure > 1)
-            # A group's gradient turns, so extrapolating it overstates its norm: it needs no margin.
-            near = 1.0 if len(blocks.members) else working_set.NEAR_AHEAD
+            # A group's gradient turns, so extrapolating it overstates its norm: it needs less margin.
+            near = 1 - self.reach.margin + working_set.MARGIN * (len(blocks.members) > 0)
             chosen = working_set.choose(self.problem, memory, near, lean, 0)
             crowded = not chosen.complete or self._crowded(chosen.members)
-            if len(alphas) <= SHORTEST_RUN or not crowded:
+            if len(alphas) <= SHORT_RUN or not crowded:
                 break
-            alphas = alphas[: max(2 * len(alphas) // 3, SHORTEST_RUN)]
+            alphas = alphas[: max(2 * len(alphas) // 3, SHORT_RUN)]
         if self.space.nearly_all(chosen.members):
             return alphas, WorkingSet(np.arange(len(x)), True)
         return alphas, chosen
@@ -174,8 +174,7 @@ class Engine:
                 problem.blocks, run.alphas, found.xs, found.gradients, setup.outside, self._pressure
             )
         if len(alphas) > 1:
-            length = 3 * self.length // 2 if finished == tried else finished + 3
-            self.length = min(max(length, SHORTEST_RUN), LONGEST_RUN)
+            self.reach = self.reach.after(finished, tried, len(setup.index))
         if not run.figures[-1, -1]:  # the method was not content
             if crawled := state[CRAWLS] >= method.PATIENCE:
                 self.space.crawled.add(setup.plan.model)

@@ -18,6 +18,8 @@ SIZE, RIDGE, ALPHA, CONSTANT = range(4)
 GROWTH = 1.6
 #: A matrix of so few entries is never `thrifty`.
 ALWAYS_FACTORED = 64
+#: A factor of this size is updated along with its matrix. A smaller one is as soon made again.
+UPDATED = 16
 
 
 @record
@@ -71,7 +73,12 @@ class Gram(NamedTuple):
                 row, up, down = H[e], change[e] / seen, guess[e] / expected
                 for f in range(len(row)):
                     row[f] += up * change[f] - down * guess[f]
-            self.state[RIDGE] = -1.0
+            size = int(self.state[SIZE]) if self.state[RIDGE] > 0 else 0
+            for a in range(size):
+                self.work[1, a] = change[self.face[a]] / np.sqrt(seen)
+                self.work[2, a] = guess[self.face[a]] / np.sqrt(expected)
+            if size < UPDATED or not pivoting.update(self.R, size, self.work[1], self.work[2]):
+                self.state[RIDGE] = -1.0
 
     @kernel
     def minimise(

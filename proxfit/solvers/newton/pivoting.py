@@ -38,6 +38,24 @@ def factor(H: Floats, table: Floats, alpha: float, u: Floats, R: Floats, face: I
     return size, -1.0
 
 
+@separate
+def update(R: Floats, size: int, plus: Floats, minus: Floats) -> bool:
+    """Add `plus plus^T - minus minus^T` to the factored matrix. False if that would lose digits."""
+    for a in range(size):
+        raised = R[a, a] ** 2 + plus[a] ** 2
+        if not raised - minus[a] ** 2 > 1e-6 * raised:
+            return False
+        between, new = math.sqrt(raised), math.sqrt(raised - minus[a] ** 2)
+        # A rotation, then a hyperbolic one in its stable form.
+        c, s, shrink, t = R[a, a] / between, plus[a] / between, new / between, minus[a] / between
+        row, up, down = R[a, a + 1 : size], plus[a + 1 : size], minus[a + 1 : size]
+        R[a, a], stretch = new, 1 / shrink
+        for i in range(len(row)):
+            value = (c * row[i] + s * up[i] - t * down[i]) * stretch
+            row[i], up[i], down[i] = value, c * up[i] - s * row[i], shrink * down[i] - t * value
+    return True
+
+
 @internal
 def _drop(R: Floats, face: Index, size: int, gone: int) -> None:
     """Take one column out of the factor, and rotate it back to a triangle."""

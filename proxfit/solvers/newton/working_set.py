@@ -10,9 +10,14 @@ from proxfit.arrays import Floats, Index, Mask
 from proxfit.penalties.blocks import Blocks
 from proxfit.problem import CentredProblem
 
-#: A zero is a candidate once its gradient is this share of its threshold: where the solver
-#: is, and where the path is expected to go.
-NEAR, NEAR_AHEAD = 0.85, 0.94
+#: A zero is a candidate once its gradient is this share of its threshold.
+NEAR = 0.85
+#: Where the path is expected to go, it may fall short by a margin: at least, and at most.
+MARGIN, WIDEST_MARGIN = 0.06, 0.6
+#: The alphas in a run on a working set: at first, in a short one, and at most.
+FIRST_RUN, SHORT_RUN, LONGEST_RUN = 12, 4, 24
+#: On more entries, an alpha that is solved in vain costs more than a new working set.
+DEAR = 400
 #: So many unused candidates cost too little to be worth a new working set.
 SPARE = 200
 #: The values of this many full columns may always join, up to `MOST_FIRST` sparse ones.
@@ -31,6 +36,21 @@ class WorkingSet(NamedTuple):
     members: Index
     #: Whether it has room for every entry that violates its optimality condition.
     complete: bool
+
+
+class Reach(NamedTuple):
+    """How far ahead a path's next working set looks, in alphas and in pressure."""
+
+    length: int = FIRST_RUN
+    margin: float = MARGIN
+
+    def after(self, finished: int, tried: int, size: int) -> "Reach":
+        """Once a set of this size has served only the `finished` ones of a run's alphas."""
+        if finished == tried:
+            return Reach(min(3 * self.length // 2, LONGEST_RUN), max(0.8 * self.margin, MARGIN))
+        length = max(finished + 1, 2) if size > DEAR else max(finished + 3, SHORT_RUN)
+        margin = self.margin * (2 if 2 * finished <= tried else 1)
+        return Reach(min(length, LONGEST_RUN), min(margin, WIDEST_MARGIN))
 
 
 class Shape(NamedTuple):
