@@ -163,9 +163,9 @@ def _routine(library: str, name: str, arguments: int) -> Any:
 
 _dsyrk, _ssyrk = _routine("blas", "dsyrk", 10), _routine("blas", "ssyrk", 10)
 _dgemm, _sgemm = _routine("blas", "dgemm", 13), _routine("blas", "sgemm", 13)
-_dpotrf = _routine("lapack", "dpotrf", 5)
+_dpotrf, _dsyevd = _routine("lapack", "dpotrf", 5), _routine("lapack", "dsyevd", 11)
 # Fortran sees the transpose, so its lower triangle is the upper one here.
-_LOWER, _AS_IS, _TRANSPOSED = (np.uint8(ord(letter)) for letter in "LNT")
+_LOWER, _AS_IS, _TRANSPOSED, _VECTORS = (np.uint8(ord(letter)) for letter in "LNTV")
 
 
 @internal
@@ -228,6 +228,22 @@ def cholesky(matrix: Floats, size: int) -> bool:
     failed, stride = _address(np.int32(0)), _address(np.int32(matrix.shape[1]))
     _dpotrf(_address(_LOWER), _address(np.int32(size)), _address(matrix), stride, failed)
     return _integer_at(failed) == 0
+
+
+@internal
+def eigen(matrix: Floats, values: Floats, memory: Floats) -> None:
+    """Write a symmetric matrix's eigenvalues, and overwrite its rows with the eigenvectors."""
+    size, split = _address(np.int32(len(matrix))), 5 * len(matrix) + 3
+    _dsyevd(
+        _address(_VECTORS), _address(_LOWER), size, _address(matrix), size, _address(values),
+        _address(memory[split:]), _address(np.int32(len(memory) - split)),
+        _address(memory), _address(np.int32(split)), _address(np.int32(0)),
+    )  # fmt: skip
+
+
+def eigen_memory(size: int) -> Floats:
+    """What `eigen` needs for a matrix of this size."""
+    return np.empty(2 * size**2 + 11 * size + 4)
 
 
 def aligned(shape: tuple[int, ...]) -> Floats:

@@ -1,13 +1,16 @@
 """From labelled rows with prices to a problem, and to its solution under each loss."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from proxfit import inputs
+from proxfit._utils.threads import threads
 from proxfit.arrays import Array, Floats, Index, Mask
 from proxfit.costs.amounts import Amounts
 from proxfit.costs.descent import CostDescent
@@ -132,9 +135,10 @@ class Fitter:
             return self._solve(problem, solver, start)
 
         def better(best: Result, start: Any) -> Result:
-            other = best if start is None else descend(start, best.objective)
-            # Rounding must not break a tie, or the currency would choose among equal minima.
-            return other if other.objective < best.objective * (1 - 1e-8) else best
+            return best if start is None else _lower(best, descend(start, best.objective))
+
+        def each(starts: Sequence[Any]) -> list[Result]:
+            return [descend(start) for start in starts]
 
         # A little ridge makes the start unique. The lasso alone would let rounding share a weight
         # out among collinear columns, and the search would follow it into another valley.
@@ -142,9 +146,10 @@ class Fitter:
         ridged = ElasticNet(1.0, min(net.l1_ratio, 0.9), net.factor, net.lower, net.upper)
         convex = replace(self, net=ridged).problem(cases, "weighted_log", C)
         start, _ = drive(pick("auto", convex), new_run(convex, 1e-8))
-        best = descend(start)
         downhill = -problem.gradient_at(np.zeros(len(problem.scales)))
-        best = better(best, _between_means(problem, downhill, start.coef != 0))
+        starts = [start, *filter(None, [_between_means(problem, downhill, start.coef != 0)])]
+        side_by_side = self.solver == "auto" and not self.verbose
+        best = reduce(_lower, sum(threads.map(each, starts), []) if side_by_side else each(starts))
         best = better(best, last and usable_start(problem, *last))
         if best.coef.any():  # smaller scores make the loss smoother, with fewer local minima
             best = better(best, (best.coef / 5, best.intercept / 5))
@@ -173,6 +178,11 @@ class Fitter:
         intercept, trace = 2 * CERTAIN * (side or -cases.sign), np.array([[0, 0, objective, gap]])
         status: Status = "certified" if gap < math.inf else "stationary"
         return Result(coef, intercept, objective, gap, status, 0.0, 1, "none", message, trace)
+
+
+def _lower(first: Result, second: Result) -> Result:
+    # Rounding must not break a tie, or the currency would choose among equal minima.
+    return second if second.objective < first.objective * (1 - 1e-8) else first
 
 
 def _between_means(problem: Problem, downhill: Floats, used: Mask) -> tuple[Array, Any] | None:

@@ -136,7 +136,7 @@ class Engine:
             blocks.pressure(alphas[-1], x, self._expected(alphas[-1]), ahead)
             # Today's violators go first, or those expected later could keep them out for ever.
             np.multiply(pressure, 1 / EPS, out=ahead, where=pressure > 1)
-            # A group's gradient turns, so extrapolating it overstates its norm: it needs less margin.
+            # A group's gradient turns, so extrapolating overstates its norm: it needs less margin.
             near = 1 - self.reach.margin + working_set.MARGIN * (len(blocks.members) > 0)
             chosen = working_set.choose(self.problem, memory, near, lean, 0)
             crowded = not chosen.complete or self._crowded(chosen.members)

@@ -21,7 +21,7 @@ from proxfit.solvers.newton.plans import Plan
 from proxfit.solvers.newton.responses import new_shared_gram, shares
 from proxfit.solvers.newton.screening import new_screen
 from proxfit.solvers.newton.semismooth import Semismooth
-from proxfit.solvers.newton.signed import Signed
+from proxfit.solvers.newton.signed import new_signed
 from proxfit.solvers.newton.subproblems import Compact, Shared
 from proxfit.solvers.newton.woodbury import new_woodbury
 from proxfit.solvers.newton.workspace import Workspace
@@ -96,9 +96,10 @@ def _with_matrix(
     )
     if not plan.lone and ("gram" in space.crawled or not blocks):
         return Model(Semismooth(Matrix(new_block_gram(gram), scales), m))
+    model: Any = gram if plan.lone else new_block_gram(gram)
     if plan.lone and small and not loss.convex and isinstance(sub, Shared):
-        return Model(Signed(gram, sub, scales))
-    model = gram if plan.lone else new_block_gram(gram)
+        model = new_signed(gram, scales, sub.rows.curvature.size)
+        sub.allow_negative_curvature()
     if plan.from_hessian:
         return Model(model, small)
     return Model(model, True, sub.compact(m)) if compiles and small else Model(model)

@@ -197,6 +197,11 @@ class Shared:
         #: Whether it has a `compact` form.
         self.compiles = isinstance(formulas.loss, Compiled) and len(runs) == 1
 
+    def allow_negative_curvature(self) -> None:
+        """From now on, leave each row's curvature as it is and not its positive part."""
+        self.parts = [part._replace(floor=-np.inf) for part in self.parts]
+        self.rows = self.parts[0]
+
     def compact(self, size: int) -> Any:
         """Its one part as kernels take it, with memory for a Hessian of `size` entries."""
         rows, loss, scales = self.rows, self.formulas.loss, self.scales[:size]
