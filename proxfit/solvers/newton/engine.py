@@ -10,7 +10,6 @@ from proxfit.penalties.blocks import Blocks
 from proxfit.problem import CentredProblem, Point
 from proxfit.solvers.newton import method, working_set
 from proxfit.solvers.newton.method import CRAWLS, CURRENT, EVALUATIONS, REGRET, Goal, Solutions
-from proxfit.solvers.newton.semismooth import Semismooth
 from proxfit.solvers.newton.setups import ByHessian, Found, Iterate, Setup, new_setup
 from proxfit.solvers.newton.working_set import ROUGH, SHORT_RUN, Reach, WorkingSet
 from proxfit.solvers.newton.workspace import Workspace
@@ -121,7 +120,7 @@ class Engine:
         """The alphas of the next run, and a working set for the gradient expected at its end."""
         blocks, x, pressure, setup = self.problem.blocks, self.last.x, self._pressure, self.setup
         assert blocks is not None
-        lean, last = "iterative" in self.space.crawled, len(setup.index) if setup else 0
+        lean, last = self.space.setbacks.iterative > 0, len(setup.index) if setup else 0
         blocks.pressure(alphas[0], x, self.last.gradient, pressure)
         if not self.solutions and alphas[1:].size and self.top_pressure(alphas[0]) > FAR:
             # A gradient from far off says little about the alphas after the first.
@@ -143,7 +142,7 @@ class Engine:
             if len(alphas) <= SHORT_RUN or not crowded:
                 break
             alphas = alphas[: max(2 * len(alphas) // 3, SHORT_RUN)]
-        if self.space.nearly_all(chosen.members):
+        if self.space.nearly_all(chosen):
             return alphas, WorkingSet(np.arange(len(x)), True)
         return alphas, chosen
 
@@ -175,18 +174,10 @@ class Engine:
             )
         if len(alphas) > 1:
             self.reach = self.reach.after(finished, tried, len(setup.index))
-        if not run.figures[-1, -1]:  # the method was not content
-            if crawled := state[CRAWLS] >= method.PATIENCE:
-                self.space.crawled.add(setup.plan.model)
-                self.setup = None
-            if crawled or reduction or steps[-1] >= budget:
-                finished = min(finished, tried - 1)
-        by_products = isinstance(setup.model, Semismooth) and setup.plan.model == "iterative"
-        if by_products and (self.setup is None or setup.model.hessian.overspent):
-            self.space.crawled |= {"iterative", "products"}
-            self.setup = None
-        if finished and "wide" in self.space.crawled:  # it has trouble at an alpha, not at all
-            self.space.crawled.remove("wide")
+        content, crawled = bool(run.figures[-1, -1]), state[CRAWLS] >= method.PATIENCE
+        if not content and (crawled or reduction or steps[-1] >= budget):
+            finished = min(finished, tried - 1)
+        if not setup.goes_on(crawled, content, finished > 0):
             self.setup = None
 
         self.last = found.iterate(problem, min(finished, tried - 1))

@@ -16,7 +16,7 @@ from proxfit.solvers.newton.woodbury import Woodbury
 ROUNDS, HALVINGS = 12, 3
 #: Descent is skipped while under this share of the squared violation lies off the face.
 OFF_FACE = 0.01
-#: For `Blocks.damp`, until a step has to be halved.
+#: The first damping for a face whose matrix may be singular. `Woodbury` makes sure that it is not.
 DAMPING = 0.005
 #: The rows of `Face.work`, after the three of `Blocks.derivatives`.
 RHS, MOVE, CHANGE, NEW = range(3, 7)
@@ -47,15 +47,15 @@ def settle(
     weights: Floats,
     face: Face,
     wrong_face: bool,
+    damping: float,
 ) -> bool:
     """Alternate descent, which finds the face, with Newton steps on it, while those go well.
 
     It moves `u` and `slope` as `Gram.minimise` does, and returns the same. It begins with descent
-    if `u` may be on the `wrong_face`.
+    if `u` may be on the `wrong_face`. The `damping` of `Blocks.damp` rises with each halved step.
     """
     mask, work = face
     rhs, move, change, new = work[RHS], work[MOVE], work[CHANGE], work[NEW]
-    damping = DAMPING
     for _ in range(ROUNDS):
         if wrong_face and hessian.descend(penalty, alpha, u, slope, wanted, weights):
             return True
@@ -78,7 +78,7 @@ def settle(
             if tries == HALVINGS:
                 return False
             axpy(-0.5, move, move)
-            promise, damping = promise / 2, min(10 * damping, 1.0)
+            promise, damping = promise / 2, min(10 * max(damping, DAMPING), 1.0)
         copy(new, u)
         axpy(1.0, change, slope)
         left = penalty.violation(alpha, u, slope, weights)
@@ -191,7 +191,7 @@ class Wide(NamedTuple):
         wanted: float,
         weights: Floats,
     ) -> bool:
-        return settle(self, penalty, alpha, u, slope, wanted, weights, self.face, True)
+        return settle(self, penalty, alpha, u, slope, wanted, weights, self.face, True, 0.0)
 
     def descend(
         self,

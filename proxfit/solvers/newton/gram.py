@@ -20,6 +20,9 @@ GROWTH = 1.6
 ALWAYS_FACTORED = 64
 #: A factor of this size is updated along with its matrix. A smaller one is as soon made again.
 UPDATED = 16
+#: One of this size is kept until its ridge has fallen to this share. Too much ridge only shortens
+#: the steps, and a few more of those cost less than a new factor.
+KEPT, STALE = 64, 0.75
 
 
 @record
@@ -96,16 +99,16 @@ class Gram(NamedTuple):
         `x` is the iterate. Returns whether the squared violation under `weights` met `wanted`.
         """
         H, state, table, support, kept = self.H, self.state, penalty.table, 0, 0
-        fits = state[RIDGE] > 0
+        fits, least = state[RIDGE] > 0, state[ALPHA] * (STALE if state[SIZE] >= KEPT else 1.0)
         for e in range(len(x)):
             if x[e] != u[e]:  # the iterate's face is a better start than a prediction's
                 axpy(x[e] - u[e], H[e], slope)
                 u[e] = x[e]
             support += on_face(table, e, alpha, x[e]) and H[e, e] + table[L2, e] > 0
-            fits = fits and (table[L2, e] == 0 or alpha == state[ALPHA])
+            fits = fits and (table[L2, e] == 0 or least <= alpha <= state[ALPHA])
         for a in range(int(state[SIZE]) if fits else 0):
             kept += on_face(table, self.face[a], alpha, x[self.face[a]])
-        # Along a lasso path the last factor still fits, and updating it beats starting over.
+        # Along a path the last factor still fits, and updating it beats starting over.
         if not (fits and kept == support == state[SIZE]):
             # Sweeps may cost as much as the factorisation that they could save.
             for done in range(4 + len(x) // 16):
@@ -117,6 +120,8 @@ class Gram(NamedTuple):
                     break
             state[SIZE], state[RIDGE] = pivoting.factor(H, table, alpha, u, self.R, self.face)
             state[ALPHA] = alpha
+        elif self.quadratic and alpha < state[ALPHA]:
+            wanted *= 1e-4  # a new factor would have given the coefficients all their digits
         if state[RIDGE] > 0:
             state[SIZE] = pivoting.finish(
                 H, table, alpha, u, slope, self.R, self.face, int(state[SIZE]), state[RIDGE],

@@ -11,7 +11,7 @@ from proxfit._utils.records import record
 from proxfit.arrays import TINY, Floats, Index
 from proxfit.penalties.blocks import Blocks, group_prox
 from proxfit.solvers.newton import faces
-from proxfit.solvers.newton.faces import NEW, RESIDUAL, Face, off_face, settle
+from proxfit.solvers.newton.faces import DAMPING, NEW, RESIDUAL, Face, off_face, settle
 from proxfit.solvers.newton.gram import SIZE, Gram, sweep
 
 #: The least share of its diagonal that is added to a face's matrix, which may be singular.
@@ -65,7 +65,9 @@ class BlockGram(NamedTuple):
         for e in range(len(u)):
             wrong_face |= u[e] != x[e]
         wrong_face = wrong_face or off_face(penalty, alpha, u, slope, weights, self.face) > wanted
-        return settle(self, penalty, alpha, u, slope, wanted, weights, self.face, wrong_face)
+        return settle(
+            self, penalty, alpha, u, slope, wanted, weights, self.face, wrong_face, DAMPING
+        )
 
     @kernel
     def descend(

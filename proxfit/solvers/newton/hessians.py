@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -110,6 +110,19 @@ class Matrix(Hessian):
         return preconditioners.cholesky(self.H.take(index, 0).take(index, 1), penalty, face), 4
 
 
+class Policy(NamedTuple):
+    """What a plan and its setbacks mean for `Products`."""
+
+    #: Whether the penalty is at most a ridge, so that there is no face to find.
+    smooth: bool
+    #: Descent judges by its moves, and groups or close columns move little while far from done.
+    trusts_descent: bool
+    #: Whether every face is factored, with no try of a cheap preconditioner.
+    factors: bool
+    #: Whether a matrix could take over, once it has `overspent`.
+    may_give_way: bool
+
+
 class Products(Hessian):
     """A subproblem's own Hessian at its last evaluation, known through products.
 
@@ -124,19 +137,20 @@ class Products(Hessian):
         index: Index,
         costs: Callable[[Index], Costs],
         descent: Descent | None,
-        smooth: bool,
         shifts: Shifts,
+        policy: Policy,
     ) -> None:
         self.problem, self.sub, self.index, self.costs = problem, sub, index, costs
-        self.descent, self.smooth, self.shifts = descent, smooth, shifts
-        self.product_cost = costs(index).products + CALL
+        self.descent, self.shifts, self.policy, own = descent, shifts, policy, costs(index)
+        self.product_cost = own.products + CALL
+        if policy.may_give_way:
+            with_matrix = own.gram + FACTOR_STEP * len(index) ** 3
+            self.allowance = max(with_matrix / self.product_cost, 2 * USUAL_PRODUCTS)
         self.classes, columns = np.divmod(index, len(problem.scales))
         self.scales = problem.scales[columns]
         #: The products that the last solve with a cheap preconditioner took.
-        self.usual: float = USUAL_PRODUCTS
+        self.usual = math.inf if policy.factors else USUAL_PRODUCTS
         self.woodbury: woodbury.Woodbury | None = None
-        #: Descent judges by its moves, and groups or close columns move little while far from done.
-        self.trusts_descent = False
 
     def price(self, grade: float) -> float:
         return 0.0
@@ -172,14 +186,14 @@ class Products(Hessian):
     def descend(
         self, penalty: Any, alpha: float, u: Floats, slope: Floats, wanted: float, weights: Floats
     ) -> bool:
-        if self.smooth:
+        if self.policy.smooth:
             return False
         if self.descent is None:
             super().descend(penalty, alpha, u, slope, wanted, weights)
         else:
             start, change = u.copy(), np.empty(len(u))
             done = self.descent.minimise(penalty, alpha, u, u, slope, wanted, weights)
-            if done and self.trusts_descent:
+            if done and self.policy.trusts_descent:
                 return True
             self.times(u - start, change)
             slope += change
@@ -206,7 +220,7 @@ class Products(Hessian):
         if self.cheap:
             if self.centring is NO_CENTRING and rows is not None and self.problem.fit_intercept:
                 self.centring = Centring.of(self.sub)
-            how = self.centring, self.smooth, self.problem.loss.defines("coupling")
+            how = self.centring, self.policy.smooth, self.problem.loss.defines("coupling")
             return preconditioners.jacobi(self.diagonal, penalty, face, *how), self.most
         self.products += affordable
         if dual < primal:

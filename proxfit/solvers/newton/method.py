@@ -32,6 +32,8 @@ DIGITS, FAR_DIGITS = 1.7, 0.7
 #: A violation that has only this factor left to shrink by is not worth a new model, unless the last
 #: step kept more than this share of it.
 CLOSE, STUCK = 0.3, 0.8
+#: A step that keeps more than this share of the violation has made no real progress.
+SLOW = 0.7
 #: Beyond this many steps, models are minimised ever more exactly, as rough ones may be the cause.
 USUAL_STEPS = 10
 #: A step that gains less than this share of the objective is near the solution.
@@ -213,15 +215,13 @@ def solve(
         near = objective - here.sums.height - now.penalty < NEAR * (
             goal.rule.stake(here.sums) + now.penalty
         )
-        state[CRAWLS] += (
-            near and length == 1 and now.distance > 0.7 * before and not model.price(0.0)
-        )
         rate = now.distance / (before + TINY)
+        state[CRAWLS] += near and length == 1 and rate > SLOW and not model.price(0.0)
         hoped = DIGITS if near else FAR_DIGITS
-        digits = min(max(math.log10(before / (now.distance + TINY) + TINY), 0.15), hoped)
+        digits = min(max(-math.log10(rate + TINY), 0.15), hoped)
         worth_it = now.needed < CLOSE or rate > STUCK
         state[REGRET] += (hoped / digits - 1) * worth_it if length == 1 else math.inf
-        fruitless = 0 if fell or now.distance < 0.7 * before else fruitless + 1
+        fruitless = 0 if fell or rate < SLOW else fruitless + 1
         log[steps, 0], log[steps, 1] = state[EVALUATIONS], here.sums.height + now.penalty
         steps, predicted = steps + 1, False
 

@@ -1,6 +1,5 @@
 """Builds the model that a plan asks for, in its compiled form where there is one."""
 
-import math
 from typing import Any, NamedTuple
 
 from proxfit.arrays import Floats, Index
@@ -12,8 +11,8 @@ from proxfit.solvers.newton.groups import new_block_gram
 from proxfit.solvers.newton.hessians import (
     FACTOR_STEP,
     LARGEST_GRAM,
-    USUAL_PRODUCTS,
     Matrix,
+    Policy,
     Products,
 )
 from proxfit.solvers.newton.levelling import NO_SHIFTS
@@ -21,6 +20,7 @@ from proxfit.solvers.newton.plans import Plan
 from proxfit.solvers.newton.responses import new_shared_gram, shares
 from proxfit.solvers.newton.screening import new_screen
 from proxfit.solvers.newton.semismooth import Semismooth
+from proxfit.solvers.newton.setbacks import EXHAUSTED
 from proxfit.solvers.newton.signed import new_signed
 from proxfit.solvers.newton.subproblems import Compact, Shared
 from proxfit.solvers.newton.woodbury import new_woodbury
@@ -46,11 +46,11 @@ def build(
     space: Workspace, plan: Plan, sub: Any, penalty: Any, index: Index, scales: Floats
 ) -> Model:
     """The model of the subproblem `sub`, which is on the entries `index`."""
-    blocks, m = isinstance(penalty, Blocks), len(index)
+    blocks, m, setbacks = isinstance(penalty, Blocks), len(index), space.setbacks.of(plan.model)
     compiles = blocks and isinstance(sub, Shared) and sub.compiles
     if plan.model == "screened":
         return Model(new_screen(space.problem), True, sub.compact(1))
-    if blocks and not plan.smooth and plan.model not in space.crawled and shares(space, index):
+    if blocks and not plan.smooth and not setbacks and shares(space, index):
         shared = new_shared_gram(space.problem, penalty, index)
         small = m * len(shared.H) <= LARGEST_COMPILED**2
         return Model(shared, True, sub.compact(1)) if compiles and small else Model(shared)
@@ -65,7 +65,7 @@ def build(
         and hasattr(sub.rows.X, "span")
         and (wide or plan.descends)
     ):
-        compiles = compiles and plan.model not in space.crawled
+        compiles = compiles and not setbacks
         sweeps = SWEEPS_BETWEEN if not compiles else 1 if wide else SWEEPS
         settings = space.problem.fit_intercept, sweeps, shifts
         descent = new_descent(sub.rows, sub.places.entries, *settings)
@@ -75,13 +75,9 @@ def build(
             return Model(Wide(compact, descent, inverse, new_face(m)), True, compact)
         if compiles:
             return Model(descent, True, sub.compact(1))
-    hessian = Products(space.problem, sub, index, space.costs, descent, plan.smooth, shifts)
-    hessian.trusts_descent = plan.lone and plan.model not in space.crawled
-    if wide:
-        hessian.usual = math.inf
-    elif m <= LARGEST_GRAM and not (plan.smooth or "products" in space.crawled):
-        with_matrix = space.costs(index).gram + FACTOR_STEP * m**3
-        hessian.allowance = max(with_matrix / hessian.product_cost, 2 * USUAL_PRODUCTS)
+    may_give_way = m <= LARGEST_GRAM and not (wide or plan.smooth or setbacks == EXHAUSTED)
+    policy = Policy(plan.smooth, plan.lone and not setbacks, wide, may_give_way)
+    hessian = Products(space.problem, sub, index, space.costs, descent, shifts, policy)
     return Model(Semismooth(hessian, m))
 
 
@@ -94,7 +90,7 @@ def _with_matrix(
         new_gram(m, plan.share, plan.price, loss.quadratic, thrifty),
         m <= LARGEST_COMPILED,
     )
-    if not plan.lone and ("gram" in space.crawled or not blocks):
+    if not plan.lone and (space.setbacks.gram or not blocks):
         return Model(Semismooth(Matrix(new_block_gram(gram), scales), m))
     model: Any = gram if plan.lone else new_block_gram(gram)
     if plan.lone and small and not loss.convex and isinstance(sub, Shared):

@@ -7,6 +7,7 @@ from proxfit.backends.views import Costs
 from proxfit.penalties.blocks import L2, Blocks
 from proxfit.solvers.newton import woodbury
 from proxfit.solvers.newton.hessians import CALL, FACTOR_STEP, LARGEST_GRAM
+from proxfit.solvers.newton.setbacks import PRODUCTS
 from proxfit.solvers.newton.workspace import Workspace
 
 #: Nanoseconds for the bookkeeping of a compiled step.
@@ -19,8 +20,6 @@ SAMPLE_COST = 1.5
 STEPS_FOR_FIT, STEPS_FOR_PATH = 8, 3
 #: So few entries get a matrix whatever it costs.
 ALWAYS_GRAM = 100
-#: The products that a solution takes once descent has proved slow; and conjugate gradients too.
-SLOW, CRAWLING = 200, 2000
 #: Products that take all classes together beat descent once they take this many nanoseconds.
 BLAS_PRODUCTS = 10 * CALL
 #: Nanoseconds for a group's entry in a sweep of descent, beyond its column's products.
@@ -79,8 +78,7 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
             woodbury.cost(n, space.classes, 0) if smooth else first
         )  # a ridge keeps its products
         wide = first + steps * later + 3 * (1 + steps) * costs.products
-    products = SLOW if "iterative" in space.crawled else costs.iterations
-    products = CRAWLING if "products" in space.crawled else products
+    products = PRODUCTS.get(space.setbacks.iterative, costs.iterations)
     products *= 1 if path or smooth else 2
     iterative = products * (costs.products + CALL * smooth) + steps * evaluation
     descends = not (smooth or (costs.together and costs.products > BLAS_PRODUCTS))
@@ -93,7 +91,7 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
     preferred = problem.rows.remote or (share < 1 and not local)
     if not blocks or m <= ALWAYS_GRAM or (preferred and m <= LARGEST_GRAM):
         gram = 0.0
-    elif not lone and "gram" in space.crawled and wide < math.inf:
+    elif not lone and space.setbacks.gram and wide < math.inf:
         gram = math.inf
 
     model = "gram"
@@ -102,7 +100,8 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
     price = 0.0 if problem.rows.remote else costs.gram / (step + STEP)
     from_hessian = exact and model == "gram" and m == space.size and n > 4 * m
     from_hessian = from_hessian and local and space.may_round
-    descends = descends or (model == "wide" and not smooth)
+    # A ridge needs no descent, but on small data it gains more from the compiled model that has it.
+    descends = descends or (model == "wide" and (not smooth or costs.products < CALL))
     return Plan(
         model, smooth, lone, descends, wide < math.inf, share, price, evaluation, bool(from_hessian)
     )

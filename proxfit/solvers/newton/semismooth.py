@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from proxfit.arrays import TINY, Floats
-from proxfit.solvers.newton.faces import CHANGE, MOVE, RHS, new_face, settle
+from proxfit.solvers.newton.faces import CHANGE, DAMPING, MOVE, RHS, new_face, settle
 
 #: Newton steps on the dual, before the best point so far will have to do.
 DUAL_STEPS = 60
@@ -37,8 +37,9 @@ class Semismooth:
         weights: Floats,
     ) -> bool:
         """As `Gram.minimise`. It counts as done unless another model would be the cheaper."""
-        if not settle(self.hessian, penalty, alpha, u, slope, wanted, weights, self.face, True):
-            self._on_the_dual(penalty, alpha, u, slope, wanted, weights)
+        task = penalty, alpha, u, slope, wanted, weights
+        if not settle(self.hessian, *task, self.face, True, DAMPING):
+            self._on_the_dual(*task)
         return not self.hessian.overspent
 
     def _on_the_dual(

@@ -15,6 +15,7 @@ from proxfit.solvers.newton import method, models, plans, screening
 from proxfit.solvers.newton.joint import Joint
 from proxfit.solvers.newton.method import CURRENT, DAMPING, GRADIENT, Evaluation, Solutions, X
 from proxfit.solvers.newton.restricted import Restricted
+from proxfit.solvers.newton.semismooth import Semismooth
 from proxfit.solvers.newton.subproblems import (
     Kept,
     Places,
@@ -143,6 +144,19 @@ class Setup:
     def found(self, run: Solutions) -> Found:
         """The run's solutions in the whole problem."""
         raise NotImplementedError
+
+    def goes_on(self, crawled: bool, content: bool, advanced: bool) -> bool:
+        """Note the setbacks of a run, and say whether this model may serve the next one too."""
+        kind, setbacks = self.plan.model, self.space.setbacks
+        by_products = isinstance(self.model, Semismooth)
+        # A screen reports a crawl when it is nearly full, which will not pass.
+        failed = crawled and (not content or kind == "screened")
+        if failed := failed or (by_products and self.model.hessian.overspent):
+            setbacks.add(kind, by_products)
+        if advanced and setbacks.wide:  # that model has trouble at an alpha, not at all
+            setbacks.wide = 0
+            return False
+        return not failed
 
     def _widened(self, run: Solutions) -> tuple[Floats, Floats]:
         """The run's `xs` on all the entries, and memory for as many gradients."""

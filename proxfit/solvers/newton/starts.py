@@ -32,7 +32,7 @@ def from_sample(whole: Engine, alpha: float) -> None:
         return
     if problem.rows.remote or not problem.loss.rowwise or not 24 < entries <= MOST_ENTRIES:
         return
-    if whole.space.one_hessian_serves():
+    if whole.space.one_hessian_serves:
         return
     rarest = summary.mean.min() if problem.loss.classifies else 1.0
     if size * min(rarest, storage.rarest if storage else 1.0) < RAREST:

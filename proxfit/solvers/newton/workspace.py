@@ -12,8 +12,9 @@ from proxfit.penalties.blocks import L1
 from proxfit.problem import CentredProblem, fused
 from proxfit.solvers.newton import levelling
 from proxfit.solvers.newton.joint import joint_costs
+from proxfit.solvers.newton.setbacks import Setbacks
 from proxfit.solvers.newton.subproblems import Units
-from proxfit.solvers.newton.working_set import FEWEST, MOST_SCREENED
+from proxfit.solvers.newton.working_set import FEWEST, MOST_SCREENED, WorkingSet
 
 #: Rows for each entry in a sample on a device or a cluster: many, as a step saved is a whole pass.
 SAMPLED_ROWS = 28
@@ -40,20 +41,25 @@ class Workspace:
         self.width, self.classes = len(problem.scales), math.prod(problem.coef_shape[:-1])
         self.size = self.width * self.classes
         self.storage: Storage | None = None
+        tall, blocks = (
+            problem.loss.quadratic and 4 * self.size < problem.summary.count,
+            problem.blocks,
+        )
+        few = tall and (self.size <= FEW_ENTRIES or (blocks is not None and blocks.is_smooth()))
         if isinstance(problem.rows, Local):
-            few = problem.loss.quadratic and self.size <= min(
-                FEW_ENTRIES, problem.summary.count / 4
-            )
             brief = few or (solves == 1 and problem.loss.convex)
             self.storage = problem.rows.whole.design.storage(problem.scales[:-1], brief)
         if self.storage is not None:
             self.formulas = fused.Formulas(problem.local_rows(), problem.loss, self.classes)
         #: Whether `formulas` holds the rows' weights at some point near the iterate.
         self.weighed = False
-        #: The models whose compiled form has proved too slow on this problem.
-        self.crawled: set[str] = set()
+        self.setbacks = Setbacks()
         #: Whether a quadratic loss may be evaluated from its Hessian, which costs digits.
         self.may_round = False
+        #: Whether the Hessian of all the entries serves, so that X need be read only for it.
+        self.one_hessian_serves = bool(
+            few and self.storage and self.exact_pays(self.costs(np.arange(self.size)), self.size)
+        )
         self.may_screen = self._suits_screening() and not self.takes_all()
         self._memory = np.empty((2, 0, self.size))
         self._variables: Index | None = None
@@ -98,14 +104,6 @@ class Workspace:
         most = ((spared if self.storage else 2) + self.solves) * self.evaluation(costs)
         return self.problem.loss.quadratic and costs.gram < most
 
-    def one_hessian_serves(self) -> bool:
-        """Whether that of all the entries does, so that X need be read only for it."""
-        problem, size = self.problem, self.size
-        if not (problem.loss.quadratic and self.storage and 4 * size < problem.summary.count):
-            return False
-        few = size <= FEW_ENTRIES or (problem.blocks is not None and problem.blocks.is_smooth())
-        return few and self.exact_pays(self.costs(np.arange(size)), size)
-
     def free_shifts(self, index: Index) -> levelling.Shifts:
         """The sets of those entries that can move together for nothing."""
         if self._variables is None:
@@ -117,13 +115,13 @@ class Workspace:
         summary = self.problem.summary
         small = summary.size * self.classes <= 4e5 and self.size < summary.count
         few = self.size <= (128 if small else 32)
-        return few or self.sampled_share() < 1 or self.one_hessian_serves()
+        return few or self.sampled_share() < 1 or self.one_hessian_serves
 
     def screens(self, x: Floats) -> bool:
         """Whether one kernel should choose the working sets, starting from `x`."""
         return (
             self.may_screen
-            and "screened" not in self.crawled
+            and not self.setbacks.screened
             and 2 * int(np.count_nonzero(x)) < MOST_SCREENED
         )
 
@@ -153,10 +151,11 @@ class Workspace:
         dense = summary.size == summary.count * problem.n_features
         return share if dense and 32 < self.size <= MOST_SAMPLED and share < TALL else 1.0
 
-    def nearly_all(self, index: Index) -> bool:
+    def nearly_all(self, chosen: WorkingSet) -> bool:
         """Whether the other entries might as well join these."""
-        share = 0.5 if self.size <= 512 else 0.9
-        return self.storage is not None and len(index) > share * self.size
+        growing = not chosen.complete and self.size < self.problem.summary.count
+        share = 0.5 if self.size <= 512 or growing else 0.9
+        return self.storage is not None and len(chosen.members) > share * self.size
 
     def memory(self, count: int) -> Floats:
         """Two arrays with a row like `x.ravel()` for each of a run's alphas.

@@ -1,0 +1,31 @@
+"""What earlier working sets have shown to be too slow on a problem, so that plans avoid it.
+
+A model *crawls* when `method` finds it unfinished, or of little use, at several steps for one
+alpha. A compiled model then gives way to `Semismooth` around the same kind of Hessian. Without a
+matrix the stages are descent alone, then conjugate gradients, and last a matrix after all.
+"""
+
+from dataclasses import dataclass
+
+#: The stages without a matrix, and the products that a solution is taken to need in the later two.
+DESCENT, CONJUGATE_GRADIENTS, EXHAUSTED = range(3)
+PRODUCTS = {CONJUGATE_GRADIENTS: 200.0, EXHAUSTED: 2000.0}
+
+
+@dataclass
+class Setbacks:
+    """For each of `Plan.model`'s kinds, how often it has given way."""
+
+    screened: int = 0
+    gram: int = 0
+    wide: int = 0
+    iterative: int = DESCENT
+
+    def of(self, model: str) -> int:
+        """The count for a kind."""
+        return int(getattr(self, model))
+
+    def add(self, model: str, by_products: bool) -> None:
+        """Note that this kind has crawled, perhaps although it had conjugate gradients."""
+        stage = EXHAUSTED if by_products and model == "iterative" else 1
+        setattr(self, model, max(self.of(model), stage))
