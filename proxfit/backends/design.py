@@ -81,7 +81,7 @@ class Design(ABC):
         """The chosen columns as new dense arrays, a few rows at a time. Column p is all ones."""
 
     def row_gram(self, weights: Floats) -> Floats | None:
-        """`X diag(weights) X^T`, if this storage gives it for about the cost of BLAS."""
+        """`X diag(weights) X^T`, if this storage gives it cheaply."""
         return None
 
     def gram(self, index: Index, d: Array) -> Array:

@@ -15,6 +15,8 @@ from proxfit.backends.design import BLOCK, Design, slices
 from proxfit.backends.sparse_kernels import SparseMatrix
 from proxfit.backends.views import Held, Storage
 
+#: The rows' Gram matrix may take this many products for each value, as a fit without it would.
+MOST_PAIRS = 64
 _NO_PLACES = np.empty((0, 0), dtype=np.intp)
 
 
@@ -109,6 +111,13 @@ class Sparse(Design):
         gram = (A.T @ (A * d[:, None])).todense()
         gram -= np.outer(sums, centre) + np.outer(centre, sums - d.sum() * centre)
         return np.asarray(gram)
+
+    def row_gram(self, weights: Floats) -> Floats | None:
+        if np.square(self.column_sizes()).sum() > MOST_PAIRS * self.size:
+            return None
+        X, shift = self._matrix(), weights * self.centre
+        sums = X @ shift - self.centre @ shift / 2
+        return np.asarray(((X * weights) @ X.T).toarray() - sums - sums[:, None])
 
     def _matrix(self) -> Any:
         return self.X if self.shape == self.X.shape else self.X[self.start : self.stop]

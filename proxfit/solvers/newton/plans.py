@@ -18,6 +18,8 @@ ROWS_PER_ENTRY = 10
 SAMPLE_COST = 1.5
 #: The steps that a solution takes: from a cold start, and on a path.
 STEPS_FOR_FIT, STEPS_FOR_PATH = 8, 3
+#: The Python around a step that is not compiled, in units of that around a product.
+CALLS_PER_STEP = 10
 #: So few entries get a matrix whatever it costs.
 ALWAYS_GRAM = 100
 #: Products that take all classes together beat descent once they take this many nanoseconds.
@@ -79,8 +81,10 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
         )  # a ridge keeps its products
         wide = first + steps * later + 3 * (1 + steps) * costs.products
     products = PRODUCTS.get(space.setbacks.iterative, costs.iterations)
-    products *= 1 if path or smooth else 2
-    iterative = products * (costs.products + CALL * smooth) + steps * evaluation
+    products *= 1 if path else 2
+    iterative = products * costs.products + steps * evaluation
+    if smooth:  # conjugate gradients are driven from Python
+        iterative += (products + CALLS_PER_STEP * steps) * CALL
     descends = not (smooth or (costs.together and costs.products > BLAS_PRODUCTS))
     if descends:  # descent measures each entry against every class's intercept
         iterative += steps * (space.classes - 1) * (costs.products / 2 + 3 * m * space.classes)
