@@ -29,6 +29,7 @@ def test_operations(store, n, p, seed):
     same(design.matvec(w), A @ w.T)
     same(design.rmatvec(r), r.T @ A)
     same(design.moments_and_rmatvec(d, 1 - d), [d @ A, d @ A**2, (1 - d) @ A])
+    same(design.row_gram(w[1] ** 2), A * w[1] ** 2 @ A.T)
     same(design.moments(d), [d @ A, d @ A**2])
     same(design.take_rows(rows).matvec(w[1]), A[rows] @ w[1])
     parts = [part for _, part in design.columns(np.append(index, p))]

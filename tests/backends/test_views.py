@@ -75,3 +75,13 @@ def test_the_hessian_of_a_sample(seed, store, rough, in_place):
     shared = B * coupling[owners][:, rows].T if classes > 1 else 0 * B
     expected = np.where(same, own, -shared.T @ shared)
     assert_allclose(H, expected, atol=(1e-5 if rough else 1e-12) * max(n, 10))
+
+
+@pytest.mark.parametrize("store", [*STORES.values(), np.float32])
+@given(n=st.integers(1, 70), p=st.integers(1, 150), count=st.integers(1, 14), seed=cases["seed"])
+def test_a_run_of_residuals_meets_every_column(store, n, p, count, seed):
+    rng = np.random.default_rng(seed)
+    X, R = 1024 + rng.integers(-8, 8, (n, p)) / 8, rng.standard_normal((count, n))
+    design = as_design(store(X)).centred(X[0].copy(), np.ones(p, dtype=bool))
+    design.storage(np.ones(p)).transposed(R, out := np.full((count, p + 1), np.nan))
+    assert_allclose(out[:, :-1], R @ (X - X[0]), atol=1e-13)

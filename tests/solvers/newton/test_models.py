@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from sklearn.linear_model import ElasticNet
 
 import proxfit as pf
-from proxfit.solvers.newton import hessians, models, plans, setups
+from proxfit.solvers.newton import gram, hessians, models, plans, setups
 from tests.problems import everything, make
 from validation import sweep, workloads
 
@@ -187,3 +188,19 @@ def test_slow_descent_is_not_taken_at_its_word_where_no_matrix_can_follow(monkey
     monkeypatch.setattr(plans, "LARGEST_GRAM", 1000)
     result = pf.solve(sweep.draw(3, 674).job().task().problem)
     assert result.converged and result.n_iter < 100
+
+
+@pytest.mark.parametrize("number", [150, 249])
+def test_groups_of_repeated_or_shared_columns_stay_on_the_compiled_model(force, number):
+    built = force()
+    assert sweep.draw(8, number).job().path().converged.all()
+    assert {kind(each) for each in built} == {"BlockGram"}
+
+
+def test_a_path_keeps_its_factor_while_the_ridge_falls_and_loses_no_digits(force):
+    force(model="gram")
+    X, y, *_ = make(n=120, p=200).values()
+    path = pf.path(X, y, l1_ratio=0.05, alpha_min_ratio=1e-3)
+    exact = ElasticNet(path.alphas[-2], l1_ratio=0.05, tol=1e-13, max_iter=10**6).fit(X, y).coef_
+    assert np.count_nonzero(exact) > gram.KEPT
+    assert_allclose(path.coefs[-2], exact, atol=1e-5)

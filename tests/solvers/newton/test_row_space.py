@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import proxfit as pf
 from proxfit.solvers.newton import row_space
@@ -64,3 +65,13 @@ def test_cox():
 )
 def test_it_leaves_other_penalties_alone(penalty):
     assert row_space.of(ridge("squared", penalty=penalty)) is None
+
+
+@pytest.mark.parametrize("store", [sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_sparse_rows(loss, store):
+    case = make(loss, n=N, p=P, penalty=pf.ElasticNet(0.1, 0))
+    case["X"] = store(np.where(case["X"] > 1, case["X"], 0.0))
+    problem = pf.Problem(**case)
+    point = row_space.solution(problem, problem.at(problem.start()), 1e-10)
+    assert problem.value(point) == pytest.approx(pf.solve(problem, "cvxpy").objective, 1e-6)
