@@ -59,6 +59,8 @@ class Loss(ABC):
     convex: ClassVar[bool] = True
     #: The curvature is the same everywhere.
     quadratic: ClassVar[bool] = False
+    #: Rows beyond a margin have no loss, so a fit rests on those inside: the support vectors.
+    has_margin: ClassVar[bool] = False
     #: The loss depends on `z - y` alone, so a large mean can be taken out of `y`.
     translates: ClassVar[bool] = False
     #: Each row's value depends on that row alone. If not, rows are never split or sampled.

@@ -27,6 +27,7 @@ class SquaredHinge(Loss):
     """
 
     classifies = True
+    has_margin = True
     smoothness = 2.0
 
     def value(self, z: Array, y: Array) -> Array:

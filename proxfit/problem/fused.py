@@ -270,6 +270,10 @@ class Formulas:
         memory = tiles.new_tile(classes, self._width), scratch, np.empty(CLASSES + classes)
         return Fused(held.view, start, stop, step, *self.arrays, *memory)
 
+    def curved_rows(self) -> int:
+        """How many rows had any curvature at the last evaluation."""
+        return int(np.count_nonzero(self.arrays[7].any(axis=0)))
+
     def weigh_constant(self, x: Floats) -> None:
         """Leave the rows' results for an `x` that has only intercepts, without reading X."""
         W = np.array(x[..., -1:], ndmin=2)

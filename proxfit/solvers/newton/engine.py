@@ -168,7 +168,9 @@ class Engine:
         run, log = self._run(setup, alphas, self._goal(setup, tol, budget, reduction))
         found, steps = setup.found(run), run.figures[:, -2].astype(np.intp)
         finished = tried = len(steps)
-        if not setup.whole and isinstance(setup.penalty, Blocks) and problem.blocks is not None:
+        # A new set has the worst violators. If those need no step, the next would be the same.
+        checks = not setup.whole and (tried > 1 or steps[0] > 0)
+        if checks and isinstance(setup.penalty, Blocks) and problem.blocks is not None:
             finished = working_set.first_violation(
                 problem.blocks, run.alphas, found.xs, found.gradients, setup.outside, self._pressure
             )

@@ -49,7 +49,7 @@ def build(
     blocks, m, setbacks = isinstance(penalty, Blocks), len(index), space.setbacks.of(plan.model)
     compiles = blocks and isinstance(sub, Shared) and sub.compiles
     if plan.model == "screened":
-        return Model(new_screen(space.problem), True, sub.compact(1))
+        return Model(new_screen(space.problem, space.needs_exact_steps(m)), True, sub.compact(1))
     if blocks and not plan.smooth and not setbacks and shares(space, index):
         shared = new_shared_gram(space.problem, penalty, index)
         small = m * len(shared.H) <= LARGEST_COMPILED**2
@@ -85,11 +85,9 @@ def _with_matrix(
     space: Workspace, plan: Plan, sub: Any, blocks: bool, compiles: bool, scales: Floats
 ) -> Model:
     loss, m = space.problem.loss, len(scales)
-    thrifty = m > ALWAYS_FACTORED and FACTORS * FACTOR_STEP * m**3 > plan.evaluation
-    gram, small = (
-        new_gram(m, plan.share, plan.price, loss.quadratic, thrifty),
-        m <= LARGEST_COMPILED,
-    )
+    small, lax = m <= LARGEST_COMPILED, not space.needs_exact_steps(m)
+    thrifty = lax and m > ALWAYS_FACTORED and FACTORS * FACTOR_STEP * m**3 > plan.evaluation
+    gram = new_gram(m, plan.share, lax * plan.price, loss.quadratic, thrifty)
     if not plan.lone and (space.setbacks.gram or not blocks):
         return Model(Semismooth(Matrix(new_block_gram(gram), scales), m))
     model: Any = gram if plan.lone else new_block_gram(gram)

@@ -30,6 +30,8 @@ SCORE = 6.0
 SPARED, MOST_SPARED, SPARED_ROWS = 10, 22, 1500
 #: A quadratic loss on so few entries may take the Hessian of all, however few it will use.
 FEW_ENTRIES = 176
+#: With fewer rows than this inside the margin for each entry, the classes may be separable.
+SEPARABLE = 3
 
 
 class Workspace:
@@ -103,6 +105,16 @@ class Workspace:
         spared = min(SPARED + SPARED_ROWS * m / self.problem.summary.count, MOST_SPARED)
         most = ((spared if self.storage else 2) + self.solves) * self.evaluation(costs)
         return self.problem.loss.quadratic and costs.gram < most
+
+    def needs_exact_steps(self, m: int) -> bool:
+        """Whether a cold fit on `m` entries may put its support vectors almost on the margin.
+
+        Then a small error in a step takes the wrong rows across, and the search stops at each.
+        """
+        if not (self.problem.loss.has_margin and self.solves == 1):
+            return False
+        inside = self.formulas.curved_rows() if self.weighed else self.problem.summary.count
+        return inside < SEPARABLE * m
 
     def free_shifts(self, index: Index) -> levelling.Shifts:
         """The sets of those entries that can move together for nothing."""
