@@ -163,7 +163,8 @@ def _routine(library: str, name: str, arguments: int) -> Any:
 
 _dsyrk, _ssyrk = _routine("blas", "dsyrk", 10), _routine("blas", "ssyrk", 10)
 _dgemm, _sgemm = _routine("blas", "dgemm", 13), _routine("blas", "sgemm", 13)
-_dpotrf, _dsyevd = _routine("lapack", "dpotrf", 5), _routine("lapack", "dsyevd", 11)
+_dpotrf, _dpotri = _routine("lapack", "dpotrf", 5), _routine("lapack", "dpotri", 5)
+_dsyevd = _routine("lapack", "dsyevd", 11)
 # Fortran sees the transpose, so its lower triangle is the upper one here.
 _LOWER, _AS_IS, _TRANSPOSED, _VECTORS = (np.uint8(ord(letter)) for letter in "LNTV")
 
@@ -228,6 +229,13 @@ def cholesky(matrix: Floats, size: int) -> bool:
     failed, stride = _address(np.int32(0)), _address(np.int32(matrix.shape[1]))
     _dpotrf(_address(_LOWER), _address(np.int32(size)), _address(matrix), stride, failed)
     return _integer_at(failed) == 0
+
+
+@internal
+def invert(factor: Floats, size: int) -> None:
+    """Turn what `cholesky` has left into the upper triangle of the matrix's inverse."""
+    failed, stride = _address(np.int32(0)), _address(np.int32(factor.shape[1]))
+    _dpotri(_address(_LOWER), _address(np.int32(size)), _address(factor), stride, failed)
 
 
 @internal

@@ -17,7 +17,7 @@ from proxfit.solvers.newton.hessians import (
 )
 from proxfit.solvers.newton.levelling import NO_SHIFTS
 from proxfit.solvers.newton.plans import Plan
-from proxfit.solvers.newton.responses import new_shared_gram, shares
+from proxfit.solvers.newton.responses import new_shared_gram
 from proxfit.solvers.newton.screening import new_screen
 from proxfit.solvers.newton.semismooth import Semismooth
 from proxfit.solvers.newton.setbacks import EXHAUSTED
@@ -50,7 +50,7 @@ def build(
     compiles = blocks and isinstance(sub, Shared) and sub.compiles
     if plan.model == "screened":
         return Model(new_screen(space.problem, space.needs_exact_steps(m)), True, sub.compact(1))
-    if blocks and not plan.smooth and not setbacks and shares(space, index):
+    if plan.model == "shared":
         shared = new_shared_gram(space.problem, penalty, index)
         small = m * len(shared.H) <= LARGEST_COMPILED**2
         return Model(shared, True, sub.compact(1)) if compiles and small else Model(shared)

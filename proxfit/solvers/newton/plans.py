@@ -34,7 +34,8 @@ class Plan(NamedTuple):
     """How to solve on a working set."""
 
     #: "gram" for a matrix, "wide" for Woodbury's identity, or "iterative" for neither; or
-    #: "screened" for matrices on working sets that a kernel chooses.
+    #: "screened" for matrices on working sets that a kernel chooses; or "shared" for one matrix
+    #: that serves several responses.
     model: str
     #: Whether the penalty is at most a ridge, and whether it is blocks with no groups.
     smooth: bool

@@ -12,24 +12,29 @@ from proxfit.backends import Block
 from proxfit.losses import Loss
 from proxfit.penalties.blocks import LOWER, NORM, UPPER, Blocks, best, group_prox
 from proxfit.problem import CentredProblem
-from proxfit.solvers.newton.hessians import CALL, LARGEST_GRAM
-from proxfit.solvers.newton.plans import ALWAYS_GRAM
+from proxfit.solvers.newton.faces import CHANGE, DAMPING, MOVE, Face, new_face, settle
+from proxfit.solvers.newton.hessians import CALL, FACTOR_STEP, LARGEST_GRAM
+from proxfit.solvers.newton.plans import ALWAYS_GRAM, Plan
+from proxfit.solvers.newton.response_faces import ResponseFaces, new_response_faces
 from proxfit.solvers.newton.workspace import Workspace
 
-#: The most sweeps for one model. A sweep costs next to nothing beside a factorisation for all the
-#: responses together, which is what takes over if these are not enough.
-SWEEPS = 300
+#: Under groups, a Newton step costs about as much as this many factors of one response's block.
+GROUP_FACTORS = 4
+#: The share of the squared violation that an unfinished model may keep without it being a crawl.
+PROGRESS = 0.5
 #: The sweeps between extrapolations.
 CYCLE = 6
-#: Nanoseconds for a number of the matrix in a sweep, and the products that a sweep may cost.
-SWEEP_STEP, MOST_PRODUCTS = 0.2, 1.5
+#: Nanoseconds in a sweep for a number of the matrix, and for an entry.
+SWEEP_STEP, SWEEP_ENTRY = 0.15, 30.0
+#: The products that a sweep may cost, where descent on the columns themselves is the other choice.
+MOST_PRODUCTS = 1.1
 
 
 @record
 class SharedGram(NamedTuple):
     """Block coordinate descent, in which a move changes the slopes of its own response alone.
 
-    Anderson's method extrapolates from every few sweeps.
+    Anderson's method extrapolates from every few sweeps, and Newton steps finish.
     """
 
     #: The Hessian among the working set's columns, and each entry's response and place in it.
@@ -44,6 +49,8 @@ class SharedGram(NamedTuple):
     #: The points and the slopes of a cycle of sweeps, and a matrix and a vector for mixing them.
     history: Floats
     mixing: Floats
+    face: Face
+    faces: ResponseFaces
 
     def price(self, grade: float) -> float:
         return np.inf
@@ -65,27 +72,69 @@ class SharedGram(NamedTuple):
         wanted: float,
         weights: Floats,
     ) -> bool:
-        """As `Gram.minimise`."""
+        """As `Gram.minimise`. Any other model is so much dearer that good progress will do."""
+        enough = PROGRESS * penalty.violation(alpha, u, slope, weights)
+        done = settle(self, penalty, alpha, u, slope, wanted, weights, self.face, True, DAMPING)
+        return done or penalty.violation(alpha, u, slope, weights) < enough
+
+    @internal
+    def descend(
+        self,
+        penalty: Blocks,
+        alpha: float,
+        u: Floats,
+        slope: Floats,
+        wanted: float,
+        weights: Floats,
+    ) -> bool:
+        """Sweep until that meets `wanted`, or has cost about as much as a Newton step."""
         responses, places, slopes, history = self.responses, self.places, self.slopes, self.history
         fill(slopes.reshape(-1), 0.0)
-        for _ in range(SWEEPS // len(self.mixing)):
-            for e in range(len(u)):
-                slopes[responses[e], places[e]] = slope[e]
-            copy(u, history[0, 0])
-            for k in range(1, len(self.mixing)):
-                _sweep(self, penalty, alpha, u)
+        for done in range(_affordable_sweeps(self, penalty, u)):
+            k = done % CYCLE
+            if k == 0:
+                if done:
+                    _extrapolate(self, penalty, alpha, u, slope)
                 for e in range(len(u)):
-                    slope[e] = history[1, k, e] = slopes[responses[e], places[e]]
-                copy(u, history[0, k])
-                if k % 2 and penalty.violation(alpha, u, slope, weights) <= wanted:
-                    return True
-            _extrapolate(self, penalty, alpha, u, slope)
+                    slopes[responses[e], places[e]] = slope[e]
+                copy(u, history[0, 0])
+            _sweep(self, penalty, alpha, u)
+            for e in range(len(u)):
+                slope[e] = history[1, k + 1, e] = slopes[responses[e], places[e]]
+            copy(u, history[0, k + 1])
+            if k % 2 == 0 and penalty.violation(alpha, u, slope, weights) <= wanted:
+                return True
         return False
+
+    def step(self, penalty: Blocks, face: Face, wanted: float, weights: Floats) -> None:
+        """As `Wide.step`."""
+        self.faces.solve(penalty, face)
+        self.times(face.work[MOVE], face.work[CHANGE])
+
+    @internal
+    def times(self, move: Floats, out: Floats) -> None:
+        """Write the Hessian times a move."""
+        fill(self.slopes.reshape(-1), 0.0)
+        for e in range(len(move)):
+            if move[e] != 0:
+                axpy(move[e], self.H[self.places[e]], self.slopes[self.responses[e]])
+        for e in range(len(move)):
+            out[e] = self.slopes[self.responses[e], self.places[e]]
+
+
+@inlined
+def _affordable_sweeps(model: SharedGram, penalty: Blocks, u: Floats) -> int:
+    support, count = 0, len(model.slopes)
+    for e in range(len(u)):
+        support += u[e] != 0
+    factors = GROUP_FACTORS if len(penalty.members) else count
+    step = factors * FACTOR_STEP * (support / count) ** 3 + support**2 / count
+    return 1 + int(step / (SWEEP_STEP * support * len(model.H) + SWEEP_ENTRY * len(u)))
 
 
 @internal
 def _sweep(model: SharedGram, penalty: Blocks, alpha: float, u: Floats) -> None:
-    (_, responses, places, metric, slopes, work, _, _), (table, starts, members) = model, penalty
+    (responses, places, metric, slopes, work), (table, starts, members) = model[1:6], penalty
     linear, new = work[0], work[1]
     for e in range(len(u)):
         if table[NORM, e] == 0:
@@ -147,13 +196,16 @@ def _move(model: SharedGram, e: int, new: float, u: Floats) -> None:
         u[e] = new
 
 
-def shares(space: Workspace, index: Index) -> bool:
-    """Whether the entries `index` are of several responses, and a shared matrix would pay."""
+def shares(space: Workspace, index: Index, plan: Plan) -> bool:
+    """Whether the entries `index` are of several responses, and a shared matrix beats the plan."""
     if not (space.problem.loss.quadratic and space.classes > 1 and len(index) > ALWAYS_GRAM):
         return False
     columns = len(np.unique(index % space.width))
-    affordable = MOST_PRODUCTS * (space.costs(index).products + CALL)
-    return columns <= LARGEST_GRAM and SWEEP_STEP * len(index) * columns < affordable
+    if plan.smooth or space.setbacks.shared or columns > LARGEST_GRAM:
+        return False
+    if not plan.lone and (plan.model != "iterative" or space.setbacks.iterative):
+        return True  # any other factor would span all the responses
+    return SWEEP_STEP * len(index) * columns < MOST_PRODUCTS * (space.costs(index).products + CALL)
 
 
 def _gram(block: Block, loss: Loss, columns: Index) -> tuple[Floats]:
@@ -174,4 +226,6 @@ def new_shared_gram(problem: CentredProblem, penalty: Blocks, index: Index) -> S
         metric[entries] = (np.abs(H[np.ix_(own, own)]) * ratios).sum(axis=1)
     memory = np.empty((responses[-1] + 1, len(H))), np.empty((2, len(index)))
     cycle = np.empty((2, CYCLE + 1, len(index))), np.empty((CYCLE + 1, CYCLE + 1))
-    return SharedGram(H, responses, places, metric, *memory, *cycle)
+    starts = np.searchsorted(responses, np.arange(responses[-1] + 2))
+    faces = new_face(len(index)), new_response_faces(H, places, starts, len(penalty.starts) - 1)
+    return SharedGram(H, responses, places, metric, *memory, *cycle, *faces)

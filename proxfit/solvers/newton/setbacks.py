@@ -17,6 +17,7 @@ class Setbacks:
     """For each of `Plan.model`'s kinds, how often it has given way."""
 
     screened: int = 0
+    shared: int = 0
     gram: int = 0
     wide: int = 0
     iterative: int = DESCENT
@@ -29,3 +30,9 @@ class Setbacks:
         """Note that this kind has crawled, perhaps although it had conjugate gradients."""
         stage = EXHAUSTED if by_products and model == "iterative" else 1
         setattr(self, model, max(self.of(model), stage))
+
+    def forgive(self) -> bool:
+        """Let the kinds whose trouble is with one alpha try the next. Were there any?"""
+        found = self.shared + self.gram + self.wide
+        self.shared = self.gram = self.wide = 0
+        return found > 0

@@ -14,6 +14,7 @@ from proxfit.problem.point import Sums
 from proxfit.solvers.newton import method, models, plans, screening
 from proxfit.solvers.newton.joint import Joint
 from proxfit.solvers.newton.method import CURRENT, DAMPING, GRADIENT, Evaluation, Solutions, X
+from proxfit.solvers.newton.responses import shares
 from proxfit.solvers.newton.restricted import Restricted
 from proxfit.solvers.newton.semismooth import Semismooth
 from proxfit.solvers.newton.subproblems import (
@@ -103,6 +104,8 @@ def new_setup(space: Workspace, index: Index, start: Iterate) -> "Setup":
     plan = plans.plan(space, penalty, costs, len(index), int(np.count_nonzero(start.x[index])))
     if len(index) == space.size and space.screens(start.x):
         plan = plan._replace(model="screened", descends=False, evaluation=0.0, from_hessian=False)
+    elif blocks is not None and shares(space, index, plan):
+        plan = plan._replace(model="shared")
     kind = ByReductions if space.storage is None else ByHessian if plan.from_hessian else ByKernels
     return kind(space, index, penalty, plan, costs, start)
 
@@ -153,10 +156,7 @@ class Setup:
         failed = crawled and (not content or kind == "screened")
         if failed := failed or (by_products and self.model.hessian.overspent):
             setbacks.add(kind, by_products)
-        if advanced and setbacks.wide:  # that model has trouble at an alpha, not at all
-            setbacks.wide = 0
-            return False
-        return not failed
+        return not (advanced and setbacks.forgive()) and not failed
 
     def _widened(self, run: Solutions) -> tuple[Floats, Floats]:
         """The run's `xs` on all the entries, and memory for as many gradients."""
@@ -195,7 +195,7 @@ class ByKernels(Setup):
         space, plan, storage = self.space, self.plan, self.space.storage
         assert storage is not None
         use = "descent" if plan.descends else "gather" if plan.by_rows else "products"
-        use = "gram" if plan.model == "gram" else use
+        use = "gram" if plan.model == "gram" or plan.from_hessian else use
         held = storage.hold(space.entries(self.index), use)
         assert held.entries is not None
         starts, flat = held.entries

@@ -204,3 +204,11 @@ def test_a_path_keeps_its_factor_while_the_ridge_falls_and_loses_no_digits(force
     exact = ElasticNet(path.alphas[-2], l1_ratio=0.05, tol=1e-13, max_iter=10**6).fit(X, y).coef_
     assert np.count_nonzero(exact) > gram.KEPT
     assert_allclose(path.coefs[-2], exact, atol=1e-5)
+
+
+@pytest.mark.parametrize(("n", "p", "l1_ratio"), [(150, 200, 0.0), (100, 1200, 0.1)])
+def test_a_hinge_on_separable_rows_takes_few_steps(n, p, l1_ratio):
+    rng = np.random.default_rng(0)
+    X, y = 10 * rng.standard_normal((n, p)), rng.random(n) < 0.5
+    result = pf.solve(pf.Problem(X, y, "squared_hinge", pf.ElasticNet(0.01, l1_ratio)))
+    assert result.status == "certified" and result.n_iter <= 15
