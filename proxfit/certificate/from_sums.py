@@ -14,7 +14,7 @@ from proxfit.arrays import TINY, Floats
 from proxfit.losses.compiled import safe_shift
 from proxfit.penalties.blocks import Blocks, Young
 from proxfit.problem import CentredProblem, Point
-from proxfit.problem.point import SHRINK, Figure, Sums
+from proxfit.problem.point import SHRINK, Figure, Sums, intercepts_hessian
 
 
 class Bound(NamedTuple):
@@ -70,10 +70,9 @@ def _shift(problem: CentredProblem, point: Point) -> Figure:
     classes = slope.shape[-1]
     if overlap is None:
         return (np.abs(slope).max(axis=-1) + point.gradient_rounding) * classes / point.sums.room
-    # The intercepts' Hessian is the Laplacian of the overlap. A common shift does nothing, so the
-    # last class stays; what is left has an inverse with no negative entry.
-    apart = overlap * (1 - np.eye(classes))
-    laplacian = (apart.sum(axis=-1)[..., None] * np.eye(classes) - apart)[..., :-1, :-1]
+    # A common shift does nothing, so the last class stays. What is left of a Laplacian has an
+    # inverse with no negative entry.
+    laplacian = intercepts_hessian(overlap)[..., :-1, :-1]
     right = np.stack([slope[..., :-1], np.ones(slope[..., :-1].shape)], axis=-1)
     try:
         moves, limits = np.moveaxis(np.linalg.solve(laplacian, right), -1, 0)

@@ -100,6 +100,13 @@ class Point:
         return cls(*map(_stacked, columns))
 
 
+def intercepts_hessian(overlap: Floats) -> Floats:
+    """The Hessian among a softmax's intercepts, which is the Laplacian of the classes' overlap."""
+    unit = np.eye(overlap.shape[-1])
+    apart = overlap * (1 - unit)
+    return np.asarray(apart.sum(axis=-1)[..., None] * unit - apart)
+
+
 def _stacked(values: list[Any]) -> Any:
     if isinstance(values[0], Sums):
         return Sums(*np.transpose(values))

@@ -31,6 +31,7 @@ from proxfit.losses.compiled import (
 )
 from proxfit.penalties.blocks import soft
 from proxfit.problem import CentredProblem, Point
+from proxfit.problem.point import intercepts_hessian
 
 #: With fewer columns, or more rows for each, Newton steps on a matrix or from a sample are faster.
 FEWEST_COLUMNS, MOST_ROWS = 300, 48
@@ -120,7 +121,7 @@ def _balanced(problem: CentredProblem, point: Point, curvatures: Floats) -> Poin
     if not (problem.fit_intercept and np.isfinite(point.gradient).all()):
         return point
     x, overlap = point.x.copy(), point.overlap
-    hessian = np.diag(curvatures) if overlap is None else np.diag(overlap.sum(axis=1)) - overlap
+    hessian = np.diag(curvatures) if overlap is None else intercepts_hessian(overlap)
     step = np.linalg.lstsq(hessian, point.gradient[..., -1].ravel(), 1e-10)[0]
     x[..., -1] -= step.reshape(x.shape[:-1])
     return problem.at(x)

@@ -24,6 +24,8 @@ CALLS_PER_STEP = 10
 ALWAYS_GRAM = 100
 #: Products that take all classes together beat descent once they take this many nanoseconds.
 BLAS_PRODUCTS = 10 * CALL
+#: So do any products with this many classes, as descent moves every intercept with each entry.
+MANY_CLASSES = 16
 #: Nanoseconds for a group's entry in a sweep of descent, beyond its column's products.
 GROUP_ENTRY = 50.0
 #: How much longer the models without a matrix take under a joint loss.
@@ -86,7 +88,10 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
     iterative = products * costs.products + steps * evaluation
     if smooth:  # conjugate gradients are driven from Python
         iterative += (products + CALLS_PER_STEP * steps) * CALL
-    descends = not (smooth or (costs.together and costs.products > BLAS_PRODUCTS))
+    by_products = space.classes >= MANY_CLASSES or (
+        costs.together and costs.products > BLAS_PRODUCTS
+    )
+    descends = not (smooth or by_products)
     if descends:  # descent measures each entry against every class's intercept
         iterative += steps * (space.classes - 1) * (costs.products / 2 + 3 * m * space.classes)
     if descends and not lone:
