@@ -230,11 +230,11 @@ def add_combinations(
         for j in range(low, whole, LANES):
             mean = load(centre[j:], 0)
             for c in range(0, len(R), 6):
-                k = min(c + 1, last), min(c + 2, last), min(c + 3, last), min(c + 4, last)
-                k5 = min(c + 5, last)
-                r0, r1, r2, r3, r4, r5 = R[c], R[k[0]], R[k[1]], R[k[2]], R[k[3]], R[k5]
-                g0, g1, g2 = G[c, j:], G[k[0], j:], G[k[1], j:]
-                g3, g4, g5 = G[k[2], j:], G[k[3], j:], G[k5, j:]
+                c1, c2, c3 = min(c + 1, last), min(c + 2, last), min(c + 3, last)
+                c4, c5 = min(c + 4, last), min(c + 5, last)
+                r0, r1, r2, r3, r4, r5 = R[c], R[c1], R[c2], R[c3], R[c4], R[c5]
+                g0, g1, g2 = G[c, j:], G[c1, j:], G[c2, j:]
+                g3, g4, g5 = G[c3, j:], G[c4, j:], G[c5, j:]
                 s0, s1, s2 = load(g0, 0), load(g1, 0), load(g2, 0)
                 s3, s4, s5 = load(g3, 0), load(g4, 0), load(g5, 0)
                 for i in range(first, end):

@@ -88,10 +88,8 @@ def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> 
     iterative = products * costs.products + steps * evaluation
     if smooth:  # conjugate gradients are driven from Python
         iterative += (products + CALLS_PER_STEP * steps) * CALL
-    by_products = space.classes >= MANY_CLASSES or (
-        costs.together and costs.products > BLAS_PRODUCTS
-    )
-    descends = not (smooth or by_products)
+    by_blas = costs.together and costs.products > BLAS_PRODUCTS
+    descends = not (smooth or by_blas or space.classes >= MANY_CLASSES)
     if descends:  # descent measures each entry against every class's intercept
         iterative += steps * (space.classes - 1) * (costs.products / 2 + 3 * m * space.classes)
     if descends and not lone:

@@ -14,7 +14,7 @@ PRODUCTS = {CONJUGATE_GRADIENTS: 200.0, EXHAUSTED: 2000.0}
 
 @dataclass
 class Setbacks:
-    """For each of `Plan.model`'s kinds, how often it has given way."""
+    """For each of `Plan.model`'s kinds, 0 until it has given way; then 1, or the stage."""
 
     screened: int = 0
     shared: int = 0

@@ -43,11 +43,9 @@ class Workspace:
         self.width, self.classes = len(problem.scales), math.prod(problem.coef_shape[:-1])
         self.size = self.width * self.classes
         self.storage: Storage | None = None
-        tall, blocks = (
-            problem.loss.quadratic and 4 * self.size < problem.summary.count,
-            problem.blocks,
-        )
-        few = tall and (self.size <= FEW_ENTRIES or (blocks is not None and blocks.is_smooth()))
+        few = problem.loss.quadratic and 4 * self.size < problem.summary.count
+        if few and self.size > FEW_ENTRIES:  # a ridge will use them all
+            few = problem.blocks is not None and problem.blocks.is_smooth()
         if isinstance(problem.rows, Local):
             brief = few or (solves == 1 and problem.loss.convex)
             self.storage = problem.rows.whole.design.storage(problem.scales[:-1], brief)

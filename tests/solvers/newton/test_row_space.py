@@ -1,6 +1,7 @@
 """A wide ridge solved among its rows, against Newton steps on all the columns."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 
@@ -75,3 +76,13 @@ def test_sparse_rows(loss, store):
     problem = pf.Problem(**case)
     point = row_space.solution(problem, problem.at(problem.start()), 1e-10)
     assert problem.value(point) == pytest.approx(pf.solve(problem, "cvxpy").objective, 1e-6)
+
+
+def test_categorical_columns():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 9, (N, 60))).astype("category").rename(columns=str)
+    X, y = X.assign(year=2000 + rng.standard_normal(N)), rng.standard_normal(N)
+    problem = pf.Problem(X, y, "squared", pf.ElasticNet(0.1, 0))
+    point = row_space.solution(problem, problem.at(problem.start()), 1e-10)
+    plain = pf.Problem(pd.get_dummies(X).to_numpy(float), y, "squared", pf.ElasticNet(0.1, 0))
+    assert problem.value(point) == pytest.approx(pf.solve(plain, "cvxpy").objective, 1e-6)
