@@ -93,7 +93,7 @@ class DenseMatrix(NamedTuple):
     def add_transposed(self, R: Floats, start: int, stop: int, G: Floats, scratch: Floats) -> None:
         together, n = self.near and len(R) > 2, stop - start
         if self.by_row and len(R) > 2:
-            add_combinations(self, R, start, stop, G, 0, len(self.centre))
+            self.add_combinations(R, start, stop, G, 0, len(self.centre))
             return
         if together:
             left, target = corner(R, 0, start, False), corner(G, 0, 0, False)
@@ -103,6 +103,44 @@ class DenseMatrix(NamedTuple):
                 axpy(-total(R[c, start:stop]), self.centre, G[c])
             else:
                 sums(self, start, R[c, start:stop], G[c], None, G[c], G[c])
+
+    @kernel
+    def add_combinations(
+        self, R: Floats, start: int, stop: int, G: Floats, low: int, high: int
+    ) -> None:
+        """`add_transposed` on the columns `low:high` of an X that is stored by rows.
+
+        BLAS would first repack X, which for a few dozen vectors costs more than the products. Six
+        vectors go together, as their sums just fit AVX2's registers. The last one fills up.
+        """
+        A, centre, last, whole = self.A, self.centre, len(R) - 1, high - (high - low) % LANES
+        for top in range(start, stop, STRIP):
+            first, end = np.uint64(top), np.uint64(min(top + STRIP, stop))
+            for j in range(low, whole, LANES):
+                mean = load(centre[j:], 0)
+                for c in range(0, len(R), 6):
+                    c1, c2, c3 = min(c + 1, last), min(c + 2, last), min(c + 3, last)
+                    c4, c5 = min(c + 4, last), min(c + 5, last)
+                    r0, r1, r2, r3, r4, r5 = R[c], R[c1], R[c2], R[c3], R[c4], R[c5]
+                    g0, g1, g2 = G[c, j:], G[c1, j:], G[c2, j:]
+                    g3, g4, g5 = G[c3, j:], G[c4, j:], G[c5, j:]
+                    s0, s1, s2 = load(g0, 0), load(g1, 0), load(g2, 0)
+                    s3, s4, s5 = load(g3, 0), load(g4, 0), load(g5, 0)
+                    for i in range(first, end):
+                        row = A[np.uint64(self.first) + i, j:]
+                        prefetch(row, 4 * LINE)
+                        x = subtract(load(row, 0), mean)
+                        s0, s1 = add_multiple(s0, r0[i], x), add_multiple(s1, r1[i], x)
+                        s2, s3 = add_multiple(s2, r2[i], x), add_multiple(s3, r3[i], x)
+                        s4, s5 = add_multiple(s4, r4[i], x), add_multiple(s5, r5[i], x)
+                    store(g0, 0, s0), store(g1, 0, s1), store(g2, 0, s2)
+                    store(g3, 0, s3), store(g4, 0, s4), store(g5, 0, s5)
+            for j in range(whole, high):
+                for c in range(len(R)):
+                    product = 0.0
+                    for i in range(first, end):
+                        product += R[c, i] * (A[np.uint64(self.first) + i, j] - centre[j])
+                    G[c, j] += product
 
     @kernel
     def gather(self, slots: Index, weights: Floats, rows: Index, factors: Floats, out: Any) -> None:
@@ -213,45 +251,6 @@ def sums(
             if d is not None:
                 first[j] += d0 * v0 + d1 * v1 + d2 * v2 + d3 * v3
                 second[j] += d0 * v0 * v0 + d1 * v1 * v1 + d2 * v2 * v2 + d3 * v3 * v3
-
-
-@kernel
-def add_combinations(
-    view: DenseMatrix, R: Floats, start: int, stop: int, G: Floats, low: int, high: int
-) -> None:
-    """`add_transposed` on the columns `low:high` of an X that is stored by rows.
-
-    BLAS would first repack X, which for a few dozen vectors costs more than the products do. Six
-    vectors go together, as their sums just fit AVX2's registers. The last one fills up.
-    """
-    A, centre, last, whole = view.A, view.centre, len(R) - 1, high - (high - low) % LANES
-    for top in range(start, stop, STRIP):
-        first, end = np.uint64(top), np.uint64(min(top + STRIP, stop))
-        for j in range(low, whole, LANES):
-            mean = load(centre[j:], 0)
-            for c in range(0, len(R), 6):
-                c1, c2, c3 = min(c + 1, last), min(c + 2, last), min(c + 3, last)
-                c4, c5 = min(c + 4, last), min(c + 5, last)
-                r0, r1, r2, r3, r4, r5 = R[c], R[c1], R[c2], R[c3], R[c4], R[c5]
-                g0, g1, g2 = G[c, j:], G[c1, j:], G[c2, j:]
-                g3, g4, g5 = G[c3, j:], G[c4, j:], G[c5, j:]
-                s0, s1, s2 = load(g0, 0), load(g1, 0), load(g2, 0)
-                s3, s4, s5 = load(g3, 0), load(g4, 0), load(g5, 0)
-                for i in range(first, end):
-                    row = A[np.uint64(view.first) + i, j:]
-                    prefetch(row, 4 * LINE)
-                    x = subtract(load(row, 0), mean)
-                    s0, s1 = add_multiple(s0, r0[i], x), add_multiple(s1, r1[i], x)
-                    s2, s3 = add_multiple(s2, r2[i], x), add_multiple(s3, r3[i], x)
-                    s4, s5 = add_multiple(s4, r4[i], x), add_multiple(s5, r5[i], x)
-                store(g0, 0, s0), store(g1, 0, s1), store(g2, 0, s2)
-                store(g3, 0, s3), store(g4, 0, s4), store(g5, 0, s5)
-        for j in range(whole, high):
-            for c in range(len(R)):
-                product = 0.0
-                for i in range(first, end):
-                    product += R[c, i] * (A[np.uint64(view.first) + i, j] - centre[j])
-                G[c, j] += product
 
 
 @kernel

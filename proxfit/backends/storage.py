@@ -160,7 +160,7 @@ class DenseStorage(_Storage):
 
         def some(run: Sequence[slice]) -> None:
             out[:, run[0].start : run[-1].stop] = 0.0
-            dense_kernels.add_combinations(view, R, 0, n, out, run[0].start, run[-1].stop)
+            view.add_combinations(R, 0, n, out, run[0].start, run[-1].stop)
 
         threads.map(some, slices(p, max(BLOCK // n // LANES, 1) * LANES))
 

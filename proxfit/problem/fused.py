@@ -248,8 +248,8 @@ class Formulas:
         offset = np.empty((classes, 0)) if block.offset is None else block.offset.T
         if several := compiled is not None and block.y.ndim == 2:  # their offsets are in y already
             offset = -block.y.T
-        residual, curvature = aligned((2, classes, n))
-        self.arrays = (
+        residual, self._curvature = aligned((2, classes, n))
+        self._arrays = (
             block.y if compiled and not several else block.weight,
             _NONE if block.least is None else block.least,
             block.weight,
@@ -257,22 +257,22 @@ class Formulas:
             float(loss.smoothness),
             0.0,
             residual,
-            curvature,
+            self._curvature,
             np.empty((classes, n if self.coupled else 0)),
         )
 
     def under(self, held: Held, start: int, stop: int) -> Fused:
         """Some of the rows under a view. Each has memory of its own, and so can have a thread."""
-        classes, step = len(self.arrays[6]), held.step or stop - start
+        classes, step = len(self._curvature), held.step or stop - start
         if not isinstance(self.loss, Compiled):
             step = max(step, self._width)
         scratch = aligned((held.scratch,)) if classes > 1 else _NONE
         memory = tiles.new_tile(classes, self._width), scratch, np.empty(CLASSES + classes)
-        return Fused(held.view, start, stop, step, *self.arrays, *memory)
+        return Fused(held.view, start, stop, step, *self._arrays, *memory)
 
     def curved_rows(self) -> int:
         """How many rows had any curvature at the last evaluation."""
-        return int(np.count_nonzero(self.arrays[7].any(axis=0)))
+        return int(np.count_nonzero(self._curvature.any(axis=0)))
 
     def weigh_constant(self, x: Floats) -> None:
         """Leave the rows' results for an `x` that has only intercepts, without reading X."""

@@ -13,6 +13,7 @@ from proxfit.penalties.blocks import Blocks, group_prox
 from proxfit.solvers.newton import faces
 from proxfit.solvers.newton.faces import DAMPING, NEW, RESIDUAL, Face, off_face, settle
 from proxfit.solvers.newton.gram import SIZE, Gram, sweep
+from proxfit.solvers.newton.pivoting import gather
 
 #: The least share of its diagonal that is added to a face's matrix, which may be singular.
 RIDGE = 1e-10
@@ -142,11 +143,9 @@ def _factor(gram: Gram, penalty: Blocks, face: Face, places: Index) -> int:
         places[e], gram.face[size] = size if mask[e] else -1, e
         size += mask[e]
     while ridge < 1:
+        gather(H, gram.face[:size], ridge, R)
         for a in range(size):
-            row, out = H[gram.face[a]], R[a]
-            for b in range(a, size):
-                out[b] = row[np.uint64(gram.face[b])]
-            out[a] = out[a] * (1 + ridge) + rows[1, gram.face[a]] + TINY
+            R[a, a] += rows[1, gram.face[a]] + TINY
         for g in range(len(penalty.starts) - 1):
             group = penalty.members[penalty.starts[g] : penalty.starts[g + 1]]
             for e in group:

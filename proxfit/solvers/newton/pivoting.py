@@ -17,6 +17,16 @@ from proxfit.penalties.blocks import L1, L2, LOWER, UPPER, descent_rates, on_fac
 
 
 @separate
+def gather(H: Floats, index: Index, ridge: float, R: Floats) -> None:
+    """Copy the upper triangle of `H` among `index` to `R`, with a share `ridge` more diagonal."""
+    for a in range(len(index)):
+        row, out = H[index[a]], R[a]
+        for b in range(a, len(index)):
+            out[b] = row[np.uint64(index[b])]
+        out[a] *= 1 + ridge
+
+
+@separate
 def factor(H: Floats, table: Floats, alpha: float, u: Floats, R: Floats, face: Index) -> Any:
     """The face of `u` and its factor. Returns its size, and the share added to the diagonal.
 
@@ -27,11 +37,9 @@ def factor(H: Floats, table: Floats, alpha: float, u: Floats, R: Floats, face: I
         face[size] = e
         size += on_face(table, e, alpha, u[e]) and H[e, e] + alpha * table[L2, e] > 0
     while ridge < 1:
+        gather(H, face[:size], ridge, R)
         for a in range(size):
-            row, out = H[face[a]], R[a]
-            for b in range(a, size):
-                out[b] = row[np.uint64(face[b])]
-            out[a] = (out[a] + alpha * table[L2, face[a]]) * (1 + ridge)
+            R[a, a] += alpha * table[L2, face[a]] * (1 + ridge)
         if cholesky(R, size):
             return size, ridge
         ridge *= 100

@@ -3,6 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from proxfit.arrays import Floats, Index
 from proxfit.backends.views import Costs
 from proxfit.penalties.blocks import L2, Blocks
 from proxfit.solvers.newton import woodbury
@@ -30,6 +33,10 @@ MANY_CLASSES = 16
 GROUP_ENTRY = 50.0
 #: How much longer the models without a matrix take under a joint loss.
 JOINT_SLOWER = 30
+#: Nanoseconds for a number of a shared matrix in a sweep.
+SWEEP_STEP = 0.15
+#: The products that such a sweep may cost, where descent on the columns is the other choice.
+MOST_PRODUCTS = 1.1
 
 
 class Plan(NamedTuple):
@@ -53,9 +60,38 @@ class Plan(NamedTuple):
     evaluation: float
     from_hessian: bool
 
+    @property
+    def use(self) -> str:
+        """What the columns are to be held for, as `Storage.hold` takes it."""
+        if self.model == "gram" or self.from_hessian:
+            return "gram"
+        return "descent" if self.descends else "gather" if self.by_rows else "products"
 
-def plan(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> Plan:
-    """The plan for `m` entries that have this penalty and these costs, `support` of them in use."""
+
+def plan(space: Workspace, penalty: Any, costs: Costs, index: Index, x: Floats) -> Plan:
+    """The plan for the entries `index`, which have this penalty and these costs, from `x` on."""
+    found = _cheapest(space, penalty, costs, len(index), int(np.count_nonzero(x[index])))
+    if len(index) == space.size and space.screens(x):
+        return found._replace(model="screened", descends=False, evaluation=0.0, from_hessian=False)
+    if isinstance(penalty, Blocks) and _shares(space, index, costs, found):
+        return found._replace(model="shared")
+    return found
+
+
+def _shares(space: Workspace, index: Index, costs: Costs, other: Plan) -> bool:
+    """Whether these entries are of several responses, and a shared matrix beats the other plan."""
+    if not (space.problem.loss.quadratic and space.classes > 1 and len(index) > ALWAYS_GRAM):
+        return False
+    columns = len(np.unique(index % space.width))
+    if other.smooth or space.setbacks.shared or columns > LARGEST_GRAM:
+        return False
+    if not other.lone and (other.model != "iterative" or space.setbacks.iterative):
+        return True  # any other factor would span all the responses
+    return SWEEP_STEP * len(index) * columns < MOST_PRODUCTS * (costs.products + CALL)
+
+
+def _cheapest(space: Workspace, penalty: Any, costs: Costs, m: int, support: int) -> Plan:
+    """The best of the general models for `m` entries, `support` of them in use."""
     problem, path, blocks = space.problem, space.solves > 1, isinstance(penalty, Blocks)
     n, quadratic, local = problem.summary.count, problem.loss.quadratic, space.storage is not None
     smooth, lone = blocks and penalty.is_smooth(), blocks and not len(penalty.members)

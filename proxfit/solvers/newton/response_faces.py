@@ -17,6 +17,7 @@ from proxfit.penalties.blocks import Blocks
 from proxfit.solvers.newton.faces import MOVE, RHS, Face
 from proxfit.solvers.newton.groups import RIDGE
 from proxfit.solvers.newton.hessians import LARGEST_GRAM
+from proxfit.solvers.newton.pivoting import gather
 
 
 @record
@@ -27,8 +28,9 @@ class ResponseFaces(NamedTuple):
     H: Floats
     places: Index
     starts: Index
-    #: The block that was factored last: its entries, its factor and its inverse.
+    #: The block that was factored last: its entries, their places, its factor and its inverse.
     entries: Index
+    columns: Index
     R: Floats
     inverse: Floats
     #: Each entry's group among those on the face, or -1; and the matrix in the identity.
@@ -85,22 +87,20 @@ def _number_groups(memory: ResponseFaces, penalty: Blocks, face: Face) -> int:
 @separate
 def _block(memory: ResponseFaces, face: Face, k: int, last: int, inverted: bool) -> int:
     """Factor response k's block, unless it equals the `last`, of that size. Returns its size."""
-    H, places, starts, entries, R, inverse = memory[:6]
+    H, places, starts, entries, columns, R, inverse = memory[:7]
     diagonal, size, same = face.work[1], 0, True
     for e in range(starts[k], starts[k + 1]):
         if face.mask[e]:
             f = entries[size] if size < last else e
             same &= places[e] == places[f] and diagonal[e] == diagonal[f]
-            entries[size], size = e, size + 1
+            entries[size], columns[size], size = e, places[e], size + 1
     if same and size == last:
         return size
     ridge = RIDGE
     while ridge < 1:
+        gather(H, columns[:size], ridge, R)
         for a in range(size):
-            row, out = H[places[entries[a]]], R[a]
-            for b in range(a, size):
-                out[b] = row[np.uint64(places[np.uint64(entries[b])])]
-            out[a] = out[a] * (1 + ridge) + diagonal[entries[a]] + TINY
+            R[a, a] += diagonal[entries[a]] + TINY
         if cholesky(R, size):
             break
         ridge *= 100
@@ -128,6 +128,5 @@ def new_response_faces(H: Floats, places: Index, starts: Index, groups: int) -> 
     size, groups = int(np.diff(starts).max()), min(groups, LARGEST_GRAM)
     (R, inverse), labels = np.empty((2, size, size)), np.full(len(places), -1)
     system, work = np.empty((groups, groups)), np.empty((2, max(size, groups)))
-    return ResponseFaces(
-        H, places, starts, np.empty(size, np.intp), R, inverse, labels, system, work
-    )
+    entries, columns = np.empty((2, size), np.intp)
+    return ResponseFaces(H, places, starts, entries, columns, R, inverse, labels, system, work)

@@ -13,10 +13,9 @@ from proxfit.losses import Loss
 from proxfit.penalties.blocks import LOWER, NORM, UPPER, Blocks, best, group_prox
 from proxfit.problem import CentredProblem
 from proxfit.solvers.newton.faces import CHANGE, DAMPING, MOVE, Face, new_face, settle
-from proxfit.solvers.newton.hessians import CALL, FACTOR_STEP, LARGEST_GRAM
-from proxfit.solvers.newton.plans import ALWAYS_GRAM, Plan
+from proxfit.solvers.newton.hessians import FACTOR_STEP
+from proxfit.solvers.newton.plans import SWEEP_STEP
 from proxfit.solvers.newton.response_faces import ResponseFaces, new_response_faces
-from proxfit.solvers.newton.workspace import Workspace
 
 #: Under groups, a Newton step costs about as much as this many factors of one response's block.
 GROUP_FACTORS = 4
@@ -24,10 +23,8 @@ GROUP_FACTORS = 4
 PROGRESS = 0.5
 #: The sweeps between extrapolations.
 CYCLE = 6
-#: Nanoseconds in a sweep for a number of the matrix, and for an entry.
-SWEEP_STEP, SWEEP_ENTRY = 0.15, 30.0
-#: The products that a sweep may cost, where descent on the columns themselves is the other choice.
-MOST_PRODUCTS = 1.1
+#: Nanoseconds in a sweep for each entry, beyond its row of the matrix.
+SWEEP_ENTRY = 30.0
 
 
 @record
@@ -194,18 +191,6 @@ def _move(model: SharedGram, e: int, new: float, u: Floats) -> None:
     if new != u[e]:
         axpy(new - u[e], model.H[model.places[e]], model.slopes[model.responses[e]])
         u[e] = new
-
-
-def shares(space: Workspace, index: Index, plan: Plan) -> bool:
-    """Whether the entries `index` are of several responses, and a shared matrix beats the plan."""
-    if not (space.problem.loss.quadratic and space.classes > 1 and len(index) > ALWAYS_GRAM):
-        return False
-    columns = len(np.unique(index % space.width))
-    if plan.smooth or space.setbacks.shared or columns > LARGEST_GRAM:
-        return False
-    if not plan.lone and (plan.model != "iterative" or space.setbacks.iterative):
-        return True  # any other factor would span all the responses
-    return SWEEP_STEP * len(index) * columns < MOST_PRODUCTS * (space.costs(index).products + CALL)
 
 
 def _gram(block: Block, loss: Loss, columns: Index) -> tuple[Floats]:

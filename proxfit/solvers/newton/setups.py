@@ -14,7 +14,6 @@ from proxfit.problem.point import Sums
 from proxfit.solvers.newton import method, models, plans, screening
 from proxfit.solvers.newton.joint import Joint
 from proxfit.solvers.newton.method import CURRENT, DAMPING, GRADIENT, Evaluation, Solutions, X
-from proxfit.solvers.newton.responses import shares
 from proxfit.solvers.newton.restricted import Restricted
 from proxfit.solvers.newton.semismooth import Semismooth
 from proxfit.solvers.newton.subproblems import (
@@ -101,11 +100,7 @@ def new_setup(space: Workspace, index: Index, start: Iterate) -> "Setup":
     """The means to solve on the entries `index`, from `start`."""
     problem, blocks, costs = space.problem, space.problem.blocks, space.costs(index)
     penalty = Restricted(problem, index) if blocks is None else restricted(blocks, index)
-    plan = plans.plan(space, penalty, costs, len(index), int(np.count_nonzero(start.x[index])))
-    if len(index) == space.size and space.screens(start.x):
-        plan = plan._replace(model="screened", descends=False, evaluation=0.0, from_hessian=False)
-    elif blocks is not None and shares(space, index, plan):
-        plan = plan._replace(model="shared")
+    plan = plans.plan(space, penalty, costs, index, start.x)
     kind = ByReductions if space.storage is None else ByHessian if plan.from_hessian else ByKernels
     return kind(space, index, penalty, plan, costs, start)
 
@@ -194,9 +189,7 @@ class ByKernels(Setup):
     def _subproblem(self, costs: Costs, start: Iterate) -> Shared:
         space, plan, storage = self.space, self.plan, self.space.storage
         assert storage is not None
-        use = "descent" if plan.descends else "gather" if plan.by_rows else "products"
-        use = "gram" if plan.model == "gram" or plan.from_hessian else use
-        held = storage.hold(space.entries(self.index), use)
+        held = storage.hold(space.entries(self.index), plan.use)
         assert held.entries is not None
         starts, flat = held.entries
         if space.classes > 1:

@@ -47,7 +47,7 @@ class Workspace:
         if few and self.size > FEW_ENTRIES:  # a ridge will use them all
             few = problem.blocks is not None and problem.blocks.is_smooth()
         if isinstance(problem.rows, Local):
-            brief = few or (solves == 1 and problem.loss.convex)
+            brief = few or solves == 1
             self.storage = problem.rows.whole.design.storage(problem.scales[:-1], brief)
         if self.storage is not None:
             self.formulas = fused.Formulas(problem.local_rows(), problem.loss, self.classes)
