@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from decimal import Decimal
 from numbers import Real
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +57,12 @@ def take_rows(X: Any, rows: Index) -> Any:
 
 
 def _maker(frame: Any) -> str | None:
-    roots = (kind.__module__.partition(".")[0] for kind in type(frame).__mro__)
+    return _maker_of(type(frame))
+
+
+@lru_cache
+def _maker_of(kind: type) -> str | None:
+    roots = (parent.__module__.partition(".")[0] for parent in kind.__mro__)
     return next((root for root in roots if root in _READERS), None)
 
 

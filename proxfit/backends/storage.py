@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from proxfit._utils.native import LANES
+from proxfit._utils.native import LANES, aligned
 from proxfit._utils.threads import threads
 from proxfit.arrays import Floats, Index, frozen
 from proxfit.backends import dense_kernels
@@ -85,14 +85,21 @@ class _Storage(Storage):
 
     def transposed(self, R: Floats, out: Floats) -> None:
         def some(run: Sequence[tuple[slice, Design]]) -> Floats:
-            first, *rest = (part.rmatvec(R[:, rows].T) for rows, part in run)
-            for more in rest:
-                first += more
-            return first
+            sums = np.empty(out.shape) if run[0][0].start else out
+            sums.fill(0.0)
+            self._add_transposed(R, run, sums)
+            return sums
 
-        out[:, :-1], *rest = threads.map(some, self.design.split())
-        for more in rest:
-            out[:, :-1] += more
+        for more in threads.map(some, self.design.split())[1:]:
+            out += more
+
+    def _add_transposed(self, R: Floats, run: Sequence[tuple[slice, Design]], sums: Floats) -> None:
+        """Add the part of `R X` that is from these consecutive blocks of rows."""
+        held = self.design.view()
+        assert held is not None
+        held.view.add_transposed(
+            R, run[0][0].start, run[-1][0].stop, sums, aligned((held.scratch,))
+        )
 
     def importance(self, held: Held, scales: Floats) -> Floats:
         assert held.entries is not None
@@ -163,6 +170,10 @@ class DenseStorage(_Storage):
             view.add_combinations(R, 0, n, out, run[0].start, run[-1].stop)
 
         threads.map(some, slices(p, max(BLOCK // n // LANES, 1) * LANES))
+
+    def _add_transposed(self, R: Floats, run: Sequence[tuple[slice, Design]], sums: Floats) -> None:
+        for rows, part in run:
+            sums[:, :-1] += part.rmatvec(R[:, rows].T)
 
     def hold(self, entries: Entries, use: str) -> Held:
         columns, p = self._columns(entries), self.design.shape[1]

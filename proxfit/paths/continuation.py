@@ -80,13 +80,20 @@ def follow(
     max_iter: int | None = None,
     random_state: Any = None,
     lazy: bool = False,
+    out: Floats | None = None,
 ) -> Iterator[Fits]:
     """The certified answers under `alphas` times the problem's penalty, a few at a time.
 
     The alphas must fall. It gives no warning: the fits say whether they converged. Unless it
-    is to be `lazy`, other threads may work ahead on the later alphas.
+    is to be `lazy`, other threads may work ahead on the later alphas. `out` is memory for all the
+    coefficients, which spares `Fits.joined` a copy: on wide data they are much of a path's cost.
     """
     run, point = new_run(problem, tol, None, random_state), null_point(problem)
     run, solver = replace(run, x=point.x, point=point), pick(solver, problem)
     pieces = [alphas] if lazy else solver.pieces(problem, alphas)
-    return threads.chain([drive_runs(solver, run, piece, max_iter) for piece in pieces])
+    streams, first = [], 0
+    for piece in pieces:
+        rows = None if out is None else out[first : first + len(piece)]
+        streams.append(drive_runs(solver, run, piece, max_iter, rows))
+        first += len(piece)
+    return threads.chain(streams)

@@ -129,19 +129,22 @@ def path(
     elif class_weight is not None:
         raise ValueError(f"class_weight needs a classification loss, not {loss}")
 
-    solving = solver, tol, max_iter, random_state, max_nonzero is not None
+    solving, lazy = (solver, tol, max_iter, random_state), max_nonzero is not None
     with threads_for(solver):
         problem = Problem(X, y, loss, unit, sample_weight, offset, fit_intercept, standardize)
-        grid.require_room(problem, None if max_nonzero is None else 1)
+        grid.require_room(problem, 1 if lazy else None)
         alphas = grid.values(problem)
         grids = [alphas] if warm else alphas[:, None]
-        runs: Iterator[Fits] = (run for part in grids for run in follow(problem, part, *solving))
-        if max_nonzero is not None:
+        out = np.empty((len(alphas), *problem.coef_shape)) if warm and not lazy else None
+        runs: Iterator[Fits] = (
+            run for part in grids for run in follow(problem, part, *solving, lazy, out)
+        )
+        if lazy:
             runs = _while_sparse(runs, most)
         found = list(progress(runs, len(alphas), "path", verbose, Fits.size))
     if not found:
         raise ValueError(f"even the largest alpha uses more than max_nonzero={most} columns")
-    fits = Fits.joined(found)
+    fits = Fits.joined(found, out)
     warn_once(fits.messages)
     return Path.of(problem, fits, classes, unseen)
 

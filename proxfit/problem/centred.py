@@ -77,10 +77,11 @@ class CentredProblem:
             square = found.second
         #: The columns that are all zero once centred, and so cannot move any score.
         self.idle = square == 0
-        #: The root mean square of each centred column, then the intercept's; 1 in place of 0.
-        self.scales = np.concatenate([np.sqrt(square) + self.idle, [1.0]])
-        #: The same with those zeros: how much each entry of `x` adds to the size of a score.
+        #: The root mean square of each centred column, then the intercept's: how much each entry of
+        #: `x` adds to the size of a score.
         self.sizes = np.concatenate([np.sqrt(square), [1.0]])
+        #: The same with 1 in place of 0.
+        self.scales = self.sizes + (self.sizes == 0)
         #: The intercept-only model, if it came free with the moments. A step can start from it,
         #: but it proves nothing: its gradient has more rounding.
         self.null_guide = None
@@ -207,6 +208,11 @@ class CentredProblem:
             return float(curvature[..., :-1].max())
         scale = np.where(self.sd > 0, self.sd, 1.0) ** 2
         return scale * (curvature[..., :-1] / scale).max()
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))  # the general way, by pickling's protocol, is slow
+        vars(other).update(vars(self))
+        return other
 
     def metered(self) -> Self:
         """A copy that counts its own passes, so that runs can share a problem."""

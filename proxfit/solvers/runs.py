@@ -41,9 +41,13 @@ class Fits(NamedTuple):
         return cls._make([*arrays, np.array([remark], dtype=object)])
 
     @classmethod
-    def joined(cls, runs: Sequence["Fits"]) -> "Fits":
-        """One run after another."""
-        return cls._make(map(np.concatenate, zip(*runs, strict=True))) if runs[1:] else runs[0]
+    def joined(cls, runs: Sequence["Fits"], out: Floats | None = None) -> "Fits":
+        """One run after another. The coefficients go to `out`, where some may be already."""
+        if not runs[1:]:
+            return runs[0]
+        alphas, coefs, *rest = zip(*runs, strict=True)
+        rest = [np.concatenate(parts) for parts in rest]
+        return cls._make([np.concatenate(alphas), np.concatenate(coefs, out=out), *rest])
 
     @property
     def messages(self) -> list[str]:
@@ -59,11 +63,13 @@ class Fits(NamedTuple):
         return Fits._make(array[rows] for array in self)
 
 
-def drive_runs(solver: Solver, run: Run, alphas: Floats, max_iter: int | None) -> Iterator[Fits]:
+def drive_runs(
+    solver: Solver, run: Run, alphas: Floats, max_iter: int | None, out: Floats | None
+) -> Iterator[Fits]:
     """Solve under each multiple of the penalty, and prove each answer.
 
     Points that their own sums do not prove, and all those of a solver that has no runs, go through
-    `drive` one at a time.
+    `drive` one at a time. The coefficients may be written to the rows of `out`.
     """
     problem, budget = run.problem.metered(), max_iter or solver.max_iter
     runs = solver.runs(problem, alphas, replace(run, budget=budget))
@@ -75,7 +81,8 @@ def drive_runs(solver: Solver, run: Run, alphas: Floats, max_iter: int | None) -
         return Fits.of(alpha, result), point
 
     def proven(points: Point, steps: Index) -> Fits:
-        fits = _certified(problem, points, alphas[: len(steps)], steps, run.tol, at_once)
+        rows = None if out is None else out[-len(alphas) :][: len(steps)]
+        fits = _certified(problem, points, alphas[: len(steps)], steps, run.tol, at_once, rows)
         if fits.converged.all():
             return fits
         each = [fits.take(slice(k, k + 1)) for k in range(len(steps))]
@@ -94,11 +101,17 @@ def drive_runs(solver: Solver, run: Run, alphas: Floats, max_iter: int | None) -
 
 
 def _certified(
-    problem: Problem, points: Point, alphas: Floats, steps: Index, tol: float, provable: bool
+    problem: Problem,
+    points: Point,
+    alphas: Floats,
+    steps: Index,
+    tol: float,
+    provable: bool,
+    out: Floats | None,
 ) -> Fits:
     remarks = np.empty(len(alphas), dtype=object)
     w, b = centred_parts(problem, points.x)
-    coefs = w + 0.0
+    coefs = np.add(w, 0.0, out=out)
     intercepts = b + problem.y_shift - coefs @ problem.centre
     if not provable:
         objectives, done = _stationary(problem, points, alphas, intercepts, tol)
