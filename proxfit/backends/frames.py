@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 from decimal import Decimal
-from numbers import Real
 from functools import lru_cache
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np

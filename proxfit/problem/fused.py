@@ -248,7 +248,7 @@ class Formulas:
         offset = np.empty((classes, 0)) if block.offset is None else block.offset.T
         if several := compiled is not None and block.y.ndim == 2:  # their offsets are in y already
             offset = -block.y.T
-        residual, self._curvature = aligned((2, classes, n))
+        self._residual, self._curvature = aligned((2, classes, n))
         self._arrays = (
             block.y if compiled and not several else block.weight,
             _NONE if block.least is None else block.least,
@@ -256,7 +256,7 @@ class Formulas:
             np.ascontiguousarray(offset).reshape(classes, -1) if offset.size else offset,
             float(loss.smoothness),
             0.0,
-            residual,
+            self._residual,
             self._curvature,
             np.empty((classes, n if self.coupled else 0)),
         )
@@ -270,9 +270,10 @@ class Formulas:
         memory = tiles.new_tile(classes, self._width), scratch, np.empty(CLASSES + classes)
         return Fused(held.view, start, stop, step, *self._arrays, *memory)
 
-    def curved_rows(self) -> int:
-        """How many rows had any curvature at the last evaluation."""
-        return int(np.count_nonzero(self._curvature.any(axis=0)))
+    def curved_rows(self) -> tuple[int, float]:
+        """How many rows had curvature at the last evaluation, and their mean Newton step."""
+        step = np.abs(self._residual).sum() / (self._curvature.sum() + TINY)
+        return int(np.count_nonzero(self._curvature.any(axis=0))), float(step)
 
     def weigh_constant(self, x: Floats) -> None:
         """Leave the rows' results for an `x` that has only intercepts, without reading X."""

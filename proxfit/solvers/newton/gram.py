@@ -16,7 +16,11 @@ from proxfit.solvers.newton import pivoting
 SIZE, RIDGE, ALPHA, CONSTANT = range(4)
 #: How much larger a sample of rows is at each grade.
 GROWTH = 1.6
-#: A matrix of so few entries is never `thrifty`.
+#: What sweeps of descent are for. They may only fill a face that is far too small, as on a nearly
+#: singular matrix they wake zeros that pivots must then drop one by one. They may find the signs
+#: before each factorisation. Or where that costs far more than an evaluation, they may spare it.
+FILLING, SIGNS, THRIFTY = range(3)
+#: A matrix of so few entries is never `THRIFTY`.
 ALWAYS_FACTORED = 64
 #: A factor of this size is updated along with its matrix. A smaller one is as soon made again.
 UPDATED = 16
@@ -39,8 +43,8 @@ class Gram(NamedTuple):
     cost: float
     #: Whether the Hessian is the same at every point.
     quadratic: bool
-    #: Whether a factorisation costs so much, beside an evaluation, that sweeps should spare it.
-    thrifty: bool
+    #: What its sweeps are for.
+    sweeps: int
 
     def price(self, grade: float) -> float:
         """The steps that a renewal costs."""
@@ -111,9 +115,10 @@ class Gram(NamedTuple):
         # Along a path the last factor still fits, and updating it beats starting over.
         if not (fits and kept == support == state[SIZE]):
             # Sweeps may cost as much as the factorisation that they could save.
-            for done in range(4 + len(x) // 16):
+            full = self.sweeps == FILLING and 2 * support > len(x)
+            for done in range(0 if full else 4 + len(x) // 16):
                 changes = sweep(H, table, alpha, u, slope)
-                if self.thrifty and penalty.violation(alpha, u, slope, weights) <= wanted:
+                if self.sweeps == THRIFTY and penalty.violation(alpha, u, slope, weights) <= wanted:
                     state[RIDGE] = -1.0
                     return True
                 if changes <= 2 and done * 16 * len(x) >= support * support - 4096:
@@ -130,10 +135,10 @@ class Gram(NamedTuple):
         return True
 
 
-def new_gram(m: int, share: float, cost: float, quadratic: bool, thrifty: bool) -> Gram:
+def new_gram(m: int, share: float, cost: float, quadratic: bool, sweeps: int) -> Gram:
     """A model of `m` entries, which has yet to be renewed."""
     memory = np.empty((m, m)), np.empty((m, m)), np.empty(m, dtype=np.intp), np.empty((5, m))
-    settings = float(share), float(cost), bool(quadratic), bool(thrifty)
+    settings = float(share), float(cost), bool(quadratic), int(sweeps)
     return Gram(*memory, np.array([0, -1, 0, 0.0]), *settings)
 
 

@@ -6,7 +6,7 @@ from proxfit.arrays import Floats, Index
 from proxfit.penalties.blocks import Blocks
 from proxfit.solvers.newton.descent import new_descent
 from proxfit.solvers.newton.faces import Wide, new_face
-from proxfit.solvers.newton.gram import ALWAYS_FACTORED, new_gram
+from proxfit.solvers.newton.gram import ALWAYS_FACTORED, FILLING, SIGNS, THRIFTY, new_gram
 from proxfit.solvers.newton.groups import new_block_gram
 from proxfit.solvers.newton.hessians import (
     FACTOR_STEP,
@@ -85,9 +85,12 @@ def _with_matrix(
     space: Workspace, plan: Plan, sub: Any, blocks: bool, compiles: bool, scales: Floats
 ) -> Model:
     loss, m = space.problem.loss, len(scales)
-    small, lax = m <= LARGEST_COMPILED, not space.needs_exact_steps(m)
-    thrifty = lax and m > ALWAYS_FACTORED and FACTORS * FACTOR_STEP * m**3 > plan.evaluation
-    gram = new_gram(m, plan.share, lax * plan.price, loss.quadratic, thrifty)
+    small = m <= LARGEST_COMPILED
+    dear = m > ALWAYS_FACTORED and FACTORS * FACTOR_STEP * m**3 > plan.evaluation
+    price, sweeps = plan.price, THRIFTY if dear else SIGNS
+    if space.needs_exact_steps(m):
+        price, sweeps = 0.0, FILLING
+    gram = new_gram(m, plan.share, price, loss.quadratic, sweeps)
     if not plan.lone and (space.setbacks.gram or not blocks):
         return Model(Semismooth(Matrix(new_block_gram(gram), scales), m))
     model: Any = gram if plan.lone else new_block_gram(gram)

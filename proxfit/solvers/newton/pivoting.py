@@ -154,7 +154,9 @@ def finish(
         for e in range(m):
             up, down = descent_rates(table, e, alpha, u[e], slope[e])
             rate, curvature = max(up, down, 0.0), H[e, e] + alpha * table[L2, e]
-            wakes = sign[e] == 2 and curvature > 0 and rate > 1e-13 * alpha * table[L1, e]
+            # A slight violator may be a copy of a column in use, and make the face singular.
+            slight = 1e-13 if m * weights[e] * rate * rate > wanted else 1e-7
+            wakes = sign[e] == 2 and curvature > 0 and rate > slight * alpha * table[L1, e]
             score[e] = rate * rate / curvature if wakes else 0.0
             start[e] = np.sign(u[e]) if u[e] != 0 else (1.0 if up > down else -1.0)
             worst, left = max(worst, score[e]), left + weights[e] * rate * rate

@@ -19,7 +19,14 @@ from proxfit.penalties.blocks import Blocks
 from proxfit.problem import CentredProblem
 from proxfit.problem.fused import Fused, Sampling, new_sampling
 from proxfit.solvers.newton import method, working_set
-from proxfit.solvers.newton.gram import ALWAYS_FACTORED, CONSTANT, Gram, new_gram
+from proxfit.solvers.newton.gram import (
+    ALWAYS_FACTORED,
+    CONSTANT,
+    SIGNS,
+    THRIFTY,
+    Gram,
+    new_gram,
+)
 from proxfit.solvers.newton.method import (
     CRAWLS,
     GRADIENT,
@@ -69,12 +76,12 @@ def new_screen(problem: CentredProblem, exact: bool) -> Screen:
     """For the entries of this problem. If `exact`, each step gets a new Hessian and factor."""
     n, classes, most = problem.summary.count, math.prod(problem.coef_shape[:-1]), MOST_SCREENED
     size, ones = classes * len(problem.scales), np.ones(max(n, most))
-    W, G = np.zeros((2, classes, most + 1))
+    (W, G), sweeps = np.zeros((2, classes, most + 1)), SIGNS if exact else THRIFTY
     return Screen(
         Shape.of(problem), np.empty(size, np.intp), np.empty(size, bool), np.empty((2, size)),
         new_columns(most, n), W, G, np.zeros(classes + 1, np.intp), np.empty((2, most), np.intp),
         np.empty((1, classes), np.intp), np.empty(ROWS * most),
-        new_gram(most, 1.0, 0.0 if exact else PRICE * n, problem.loss.quadratic, not exact),
+        new_gram(most, 1.0, 0.0 if exact else PRICE * n, problem.loss.quadratic, sweeps),
         new_sampling(ones[:1], n, ones[:most]), np.arange(n), ones,
     )  # fmt: skip
 
@@ -193,7 +200,8 @@ def _part(
         gram.H.reshape(-1)[: m * m].reshape(m, m),
         gram.R.reshape(-1)[: m * m].reshape(m, m),
         gram.face[:m], gram.work.reshape(-1)[: 5 * m].reshape(5, m),
-        gram.state, 1.0, gram.cost, gram.quadratic, gram.thrifty and m > ALWAYS_FACTORED,
+        gram.state, 1.0, gram.cost, gram.quadratic,
+        gram.sweeps if m > ALWAYS_FACTORED else min(gram.sweeps, SIGNS),
     )  # fmt: skip
     units = table[SCALES], table[WEIGHTS], screen.shifts[: len(goal.shifts)]
     aim = Goal(*(goal[:3] + (ROUGH * (1 - complete),) + goal[4:-3] + units))

@@ -30,8 +30,9 @@ SCORE = 6.0
 SPARED, MOST_SPARED, SPARED_ROWS = 10, 22, 1500
 #: A quadratic loss on so few entries may take the Hessian of all, however few it will use.
 FEW_ENTRIES = 176
-#: With fewer rows than this inside the margin for each entry, the classes may be separable.
-SEPARABLE = 3
+#: With fewer rows than this inside the margin for each entry, the classes may be separable; and so
+#: they may if those rows, which can be repeats, are on average no further inside than this.
+SEPARABLE, SHALLOW = 3, 0.1
 
 
 class Workspace:
@@ -111,8 +112,10 @@ class Workspace:
         """
         if not (self.problem.loss.has_margin and self.solves == 1):
             return False
-        inside = self.formulas.curved_rows() if self.weighed else self.problem.summary.count
-        return inside < SEPARABLE * m
+        if not self.weighed:
+            return self.problem.summary.count < SEPARABLE * m
+        count, depth = self.formulas.curved_rows()
+        return count < SEPARABLE * m or depth < SHALLOW
 
     def free_shifts(self, index: Index) -> levelling.Shifts:
         """The sets of those entries that can move together for nothing."""

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from proxfit.solvers.newton import pivoting, signed
-from proxfit.solvers.newton.gram import new_gram
+from proxfit.solvers.newton.gram import SIGNS, new_gram
 
 
 @numba.njit
@@ -46,7 +46,7 @@ def test_negative_curvature_is_turned_over_in_the_columns_own_units(downwards, m
     size = np.diag(up + down)
     units = np.sqrt(size + signed.RARE * np.mean(size / scales**2) * scales**2)
     values, vectors = np.linalg.eigh((up - down) / units / units[:, None])
-    model = signed.new_signed(new_gram(m, 1, 1, False, False), scales, 1)
+    model = signed.new_signed(new_gram(m, 1, 1, False, SIGNS), scales, 1)
     model.gram.H[:], model.down[:] = up, down
     model.turn_over()
     expected = vectors * (np.abs(values) + signed.FLOOR) @ vectors.T
