@@ -15,7 +15,7 @@ NEAR = 0.85
 #: Where the path is expected to go, it may fall short by a margin: at least, and at most.
 MARGIN, WIDEST_MARGIN = 0.06, 0.6
 #: The alphas in a run on a working set: at first, in a short one, and at most.
-FIRST_RUN, SHORT_RUN, LONGEST_RUN = 12, 4, 24
+FIRST_RUN, SHORT_RUN, LONGEST_RUN = 12, 4, 16
 #: On more entries, an alpha that is solved in vain costs more than a new working set.
 DEAR = 400
 #: So many unused candidates cost too little to be worth a new working set.

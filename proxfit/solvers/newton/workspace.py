@@ -14,7 +14,7 @@ from proxfit.solvers.newton import levelling
 from proxfit.solvers.newton.joint import joint_costs
 from proxfit.solvers.newton.setbacks import Setbacks
 from proxfit.solvers.newton.subproblems import Units
-from proxfit.solvers.newton.working_set import FEWEST, MOST_SCREENED, WorkingSet
+from proxfit.solvers.newton.working_set import FEWEST, LONGEST_RUN, MOST_SCREENED, WorkingSet
 
 #: Rows for each entry in a sample on a device or a cluster: many, as a step saved is a whole pass.
 SAMPLED_ROWS = 28
@@ -176,5 +176,7 @@ class Workspace:
         The next run overwrites them: fresh pages cost more than the products that fill them.
         """
         if count > self._memory.shape[1]:
-            self._memory = np.empty((2, count if count == 1 else max(count, 24), self.size))
+            self._memory = np.empty(
+                (2, count if count == 1 else max(count, LONGEST_RUN), self.size)
+            )
         return self._memory[:, :count]
