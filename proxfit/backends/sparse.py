@@ -195,7 +195,7 @@ class Sparse(Design):
     def storage(self, scales: Floats, brief: bool = False) -> Storage:
         from proxfit.backends.storage import for_sparse
 
-        return for_sparse(self)
+        return for_sparse(self, brief)
 
     def column_sizes(self) -> Index:
         """How many values each column stores."""

@@ -26,6 +26,8 @@ MOSTLY_ZERO, MOSTLY_FULL = 0.2, 0.4
 FREE = 2**17
 #: Sparse rows with fewer values than this go by columns, unless so many can be shared by threads.
 SHORT_ROW, UNSHARED_ROWS = 50, 40_000
+#: A brief use repays that copy only if X has fewer values than this.
+BRIEF_COPY = 200_000
 #: With fewer columns than this, loops along rows are too short to run at full speed.
 NARROW = 128
 #: A brief use reads X in place if its rows have this many values, and all of it has this many. It
@@ -45,14 +47,14 @@ def for_dense(design: Dense, scales: Floats, brief: bool) -> Storage:
     """Dense storage, or sparse if most values are their column's commonest, as when one-hot."""
     n, p = design.shape
     sparse = _compressed(design, scales) if n >= 2048 and p >= BRIEF_WIDTH * brief else None
-    return DenseStorage(design, brief) if sparse is None else SparseStorage(sparse)
+    return DenseStorage(design, brief) if sparse is None else SparseStorage(sparse, brief)
 
 
-def for_sparse(design: Sparse) -> Storage:
+def for_sparse(design: Sparse, brief: bool) -> Storage:
     """Sparse storage, or dense if X is small and nearly full."""
     n, p = design.shape
     if design.size < MOSTLY_FULL * n * p or n * p > SMALL:
-        return SparseStorage(design)
+        return SparseStorage(design, brief)
     return DenseStorage(Dense(design.X[design.start : design.stop].toarray(), design.centre))
 
 
@@ -219,7 +221,8 @@ class SparseStorage(_Storage):
 
     design: Sparse
 
-    def __init__(self, design: Sparse) -> None:
+    def __init__(self, design: Sparse, brief: bool = False) -> None:
+        self._brief = brief
         self.design, self._sizes = design, np.append(design.column_sizes(), 0)
         self._by_row = design.view().view.by_row
         self.whole_cost = SPARSE_VALUE * (design.size + design.shape[0])
@@ -249,7 +252,8 @@ class SparseStorage(_Storage):
             return self._in_place(entries)
         alone = n < UNSHARED_ROWS or threads.count() == 1
         small, short = n * len(columns) <= 2 * TILE, values < SHORT_ROW * n and alone
-        if most and use == "gram" and self._by_row and not (small or short):
+        stays = not short or (self._brief and self.design.size > BRIEF_COPY)
+        if most and use == "gram" and self._by_row and stays and not small:
             return _with_places(self._in_place(entries))
         csc = self._by_columns(columns)
         if use != "gram":

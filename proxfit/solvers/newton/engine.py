@@ -11,7 +11,7 @@ from proxfit.problem import CentredProblem, Point
 from proxfit.solvers.newton import method, working_set
 from proxfit.solvers.newton.method import CRAWLS, CURRENT, EVALUATIONS, REGRET, Goal, Solutions
 from proxfit.solvers.newton.setups import ByHessian, Found, Iterate, Setup, new_setup
-from proxfit.solvers.newton.working_set import ROUGH, SHORT_RUN, Reach, WorkingSet
+from proxfit.solvers.newton.working_set import DOUBTFUL, ROUGH, SHORT_RUN, Reach, WorkingSet
 from proxfit.solvers.newton.workspace import Workspace
 
 #: The alphas in a run on all the entries.
@@ -89,17 +89,21 @@ class Engine:
             or (self.setup is not None and self.setup.whole)
         ):
             alphas = alphas[: min(max(RUN_NUMBERS // space.size, LANES), WHOLE_RUN)]
-            index, complete = np.arange(space.size), True
+            index, reduction = np.arange(space.size), 0.0
         else:
             numbers = max(space.size, summary.count * (summary.classes or 1))
             alphas = alphas[: min(max(RUN_NUMBERS // numbers, LANES), self.reach.length)]
-            alphas, (index, complete) = self._choose(alphas)
+            # A gradient from far off says little about later alphas, or about who will join.
+            far = self.top_pressure(alphas[0]) > FAR and not self.solutions
+            alphas, (index, complete) = self._choose(alphas[:1] if far else alphas)
+            reduction = DOUBTFUL if far and space.solves == 1 and len(index) < space.size else 0.0
+            if not (complete or self.solutions):
+                alphas, reduction = alphas[:1], ROUGH
         if (setup := self.setup) is None or not np.array_equal(index, setup.index):
             setup = self.setup = self._new_setup(index)
             self.state[REGRET] = math.inf
-        rough = not complete and not self.solutions
-        alphas = alphas[: 1 if rough else setup.longest]
-        return self._solve_on(setup, alphas, tol, min(budget, setup.budget), ROUGH * rough)
+        alphas, budget = alphas[: setup.longest], min(budget, setup.budget)
+        return self._solve_on(setup, alphas, tol, budget, reduction)
 
     def polish(self, point: Point, index: Index, budget: int) -> Point:
         """Go on from `point`, on these entries alone and as far as rounding allows."""
@@ -117,14 +121,13 @@ class Engine:
         return new_setup(self.space, index, self.last)
 
     def _choose(self, alphas: Floats) -> tuple[Floats, WorkingSet]:
-        """The alphas of the next run, and a working set for the gradient expected at its end."""
+        """The alphas of the next run, and a working set for the gradient expected at its end.
+
+        It takes the pressures that `top_pressure` has left for the first alpha.
+        """
         blocks, x, pressure, setup = self.problem.blocks, self.last.x, self._pressure, self.setup
         assert blocks is not None
         lean, last = self.space.setbacks.iterative > 0, len(setup.index) if setup else 0
-        blocks.pressure(alphas[0], x, self.last.gradient, pressure)
-        if not self.solutions and alphas[1:].size and self.top_pressure(alphas[0]) > FAR:
-            # A gradient from far off says little about the alphas after the first.
-            alphas = alphas[:1]
         if len(alphas) == 1:
             most = 2 * np.count_nonzero(x) + working_set.SPARE
             if setup and len(setup.index) < most and not pressure[setup.outside].max() > 1:
