@@ -9,13 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import inlined, kernel
-from proxfit._utils.native import axpy, dot, fill, total
+from proxfit._utils.native import axpy, copy, dot, fill, total
 from proxfit._utils.records import record, separate
 from proxfit.arrays import Floats, Index
 from proxfit.backends.views import Entries
 from proxfit.penalties.blocks import L2, NORM, Blocks, best, group_prox
 from proxfit.problem.fused import Fused, class_overlap
+from proxfit.solvers.newton.anderson import Cycle, new_cycle
 from proxfit.solvers.newton.levelling import Shifts, level
+
+#: The sweeps between extrapolations. The first of them visits the zeros too.
+CYCLE = 4
 
 
 class Directions(NamedTuple):
@@ -53,6 +57,7 @@ class Descent(NamedTuple):
     #: The most sweeps for one model.
     sweeps: int
     shifts: Shifts
+    cycle: Cycle
 
     def price(self, grade: float) -> float:
         return 0.0
@@ -124,7 +129,7 @@ def new_descent(
     return Descent(
         rows.X, rows.curvature, rows.coupling, starts[1:] - 1, fit_intercept, ways,
         np.empty((count, count)), np.empty(m), np.empty((count + (rows.coupling.size > 0), n)),
-        np.empty((4, count)), np.empty((4, m)), sweeps, shifts,
+        np.empty((4, count)), np.empty((4, m)), sweeps, shifts, new_cycle(CYCLE, m),
     )  # fmt: skip
 
 
@@ -232,11 +237,20 @@ def _descend(
         if c >= 0:
             centre = view.span(ways.slots[e])[2]
             start[e] = slope[e] + dot(ways.carry[e], intercept_slope) + centre * intercept_slope[c]
-    last, everything = 0.0, True
+    last, everything, points = 0.0, True, model.cycle.points
     for sweep in range(model.sweeps):
-        violation = 0.0
+        violation, k = 0.0, sweep % (len(points) - 1)
+        if sweep and k == 0 and sweep + 2 <= model.sweeps:
+            model.cycle.extrapolate(blocks, alpha, ways.curvature, new)
+            for e in range(len(u)):
+                if new[e] != u[e]:
+                    _move(view, curvature, coupling, ways, e, new[e] - u[e], moved, sums)
+                    u[e] = new[e]
+            last = 0.0
         if sweep and everything:
             level(table, model.shifts, u)
+        if k == 0:
+            copy(u, points[0])
         for e in range(len(u)):
             if ways.classes[e] < 0 or table[NORM, e] > 0 or (u[e] == 0 and not everything):
                 continue
@@ -260,13 +274,14 @@ def _descend(
                     violation += weights[e] * ((new[e] - u[e]) * metric[e]) ** 2
                     _move(view, curvature, coupling, ways, e, new[e] - u[e], moved, sums)
                     u[e] = new[e]
+        copy(u, points[k + 1])
         # A sweep meets the violation from before it, and leaves about the next in the series.
         left = violation * (min(violation / last, 1.0) if last else 1.0)
         if left <= wanted and everything:
             return True
         # Zeros seldom wake, so most sweeps pass them by.
-        everything = (
-            left * (min(violation / last, 1.0) if last else 1.0) <= wanted or sweep % 4 == 3
+        everything = left * (min(violation / last, 1.0) if last else 1.0) <= wanted or k + 2 == len(
+            points
         )
         last = violation
     return False

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxfit._utils.jit import inlined, internal, kernel
-from proxfit._utils.native import axpy, cholesky, copy, dot, fill, solve_lower, solve_upper, total
+from proxfit._utils.native import axpy, copy, fill
 from proxfit._utils.records import record
-from proxfit.arrays import TINY, Floats, Index
+from proxfit.arrays import Floats, Index
 from proxfit.backends import Block
 from proxfit.losses import Loss
-from proxfit.penalties.blocks import LOWER, NORM, UPPER, Blocks, best, group_prox
+from proxfit.penalties.blocks import NORM, Blocks, best, group_prox
 from proxfit.problem import CentredProblem
+from proxfit.solvers.newton.anderson import Cycle, new_cycle
 from proxfit.solvers.newton.faces import CHANGE, DAMPING, MOVE, Face, new_face, settle
 from proxfit.solvers.newton.hessians import FACTOR_STEP
 from proxfit.solvers.newton.plans import SWEEP_STEP
@@ -43,9 +44,7 @@ class SharedGram(NamedTuple):
     #: The model's slopes, with a row for each response; and two vectors of entries.
     slopes: Floats
     work: Floats
-    #: The points and the slopes of a cycle of sweeps, and a matrix and a vector for mixing them.
-    history: Floats
-    mixing: Floats
+    cycle: Cycle
     face: Face
     faces: ResponseFaces
 
@@ -85,20 +84,22 @@ class SharedGram(NamedTuple):
         weights: Floats,
     ) -> bool:
         """Sweep until that meets `wanted`, or has cost about as much as a Newton step."""
-        responses, places, slopes, history = self.responses, self.places, self.slopes, self.history
+        responses, places, slopes, new = self.responses, self.places, self.slopes, self.work[1]
         fill(slopes.reshape(-1), 0.0)
+        for e in range(len(u)):
+            slopes[responses[e], places[e]] = slope[e]
         for done in range(_affordable_sweeps(self, penalty, u)):
-            k = done % CYCLE
-            if k == 0:
-                if done:
-                    _extrapolate(self, penalty, alpha, u, slope)
+            k = done % (len(self.cycle.points) - 1)
+            if k == 0 and done:
+                self.cycle.extrapolate(penalty, alpha, self.metric, new)
                 for e in range(len(u)):
-                    slopes[responses[e], places[e]] = slope[e]
-                copy(u, history[0, 0])
+                    _move(self, e, new[e], u)
+            if k == 0:
+                copy(u, self.cycle.points[0])
             _sweep(self, penalty, alpha, u)
+            copy(u, self.cycle.points[k + 1])
             for e in range(len(u)):
-                slope[e] = history[1, k + 1, e] = slopes[responses[e], places[e]]
-            copy(u, history[0, k + 1])
+                slope[e] = slopes[responses[e], places[e]]
             if k % 2 == 0 and penalty.violation(alpha, u, slope, weights) <= wanted:
                 return True
         return False
@@ -145,47 +146,6 @@ def _sweep(model: SharedGram, penalty: Blocks, alpha: float, u: Floats) -> None:
             _move(model, e, new[e], u)
 
 
-@internal
-def _extrapolate(
-    model: SharedGram, penalty: Blocks, alpha: float, u: Floats, slope: Floats
-) -> None:
-    """Go to the mix of the cycle's points whose sweeps cancel best, if the model is lower there."""
-    points, slopes, R, count = (
-        model.history[0],
-        model.history[1],
-        model.mixing,
-        len(model.mixing) - 1,
-    )
-    new, change, mix = model.work[0], model.work[1], R[count, :count]
-    for a in range(count):
-        for e in range(len(u)):
-            change[e] = model.metric[e] * (points[a + 1, e] - points[a, e])
-        for b in range(a, count):
-            product = 0.0
-            for e in range(len(u)):
-                product += change[e] * (points[b + 1, e] - points[b, e])
-            R[a, b] = product
-        R[a, a], mix[a] = R[a, a] * (1 + 1e-10) + TINY, 1.0
-    if not cholesky(R, count):
-        return
-    solve_lower(R, count, mix)
-    solve_upper(R, count, mix)
-    copy(u, new)
-    fill(change, 0.0)
-    for a in range(count - 1):
-        share = mix[a] / total(mix)
-        for e in range(len(u)):
-            new[e] += share * (points[a + 1, e] - u[e])
-            change[e] += share * (slopes[a + 1, e] - slope[e])
-    move, inside = points[0], True
-    for e in range(len(u)):
-        move[e] = new[e] - u[e]
-        inside &= penalty.table[LOWER, e] <= new[e] <= penalty.table[UPPER, e]
-    if inside and dot(move, slope) + dot(move, change) / 2 + penalty.change(alpha, u, new) < 0:
-        copy(new, u)
-        axpy(1.0, change, slope)
-
-
 @inlined
 def _move(model: SharedGram, e: int, new: float, u: Floats) -> None:
     if new != u[e]:
@@ -210,7 +170,7 @@ def new_shared_gram(problem: CentredProblem, penalty: Blocks, index: Index) -> S
         ratios = roots[own, None] / np.where(roots[own] > 0, roots[own], np.inf)
         metric[entries] = (np.abs(H[np.ix_(own, own)]) * ratios).sum(axis=1)
     memory = np.empty((responses[-1] + 1, len(H))), np.empty((2, len(index)))
-    cycle = np.empty((2, CYCLE + 1, len(index))), np.empty((CYCLE + 1, CYCLE + 1))
+    cycle = new_cycle(CYCLE, len(index))
     starts = np.searchsorted(responses, np.arange(responses[-1] + 2))
     faces = new_face(len(index)), new_response_faces(H, places, starts, len(penalty.starts) - 1)
-    return SharedGram(H, responses, places, metric, *memory, *cycle, *faces)
+    return SharedGram(H, responses, places, metric, *memory, cycle, *faces)

@@ -1,0 +1,56 @@
+"""Anderson's extrapolation for sweeps of coordinate descent.
+
+Bertrand and Massias (2021). Anderson acceleration of coordinate descent. AISTATS.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from proxfit._utils.jit import internal
+from proxfit._utils.native import cholesky, copy, solve_lower, solve_upper, total
+from proxfit._utils.records import record
+from proxfit.arrays import TINY, Floats
+from proxfit.penalties.blocks import Blocks
+
+
+@record
+class Cycle(NamedTuple):
+    """The point before a few sweeps and after each; and a matrix and a vector for mixing them."""
+
+    points: Floats
+    mixing: Floats
+
+    @internal
+    def extrapolate(self, penalty: Blocks, alpha: float, metric: Floats, new: Floats) -> None:
+        """Write the mix of the points whose sweeps cancel best, stopped at the penalty's kinks.
+
+        The model need not be lower there. Refusing such points would lose most of the gain on
+        nearly singular faces, where the next sweep mends what they overshoot.
+        """
+        (points, R), count = self, len(self.points) - 1
+        mix, last = R[count, :count], points[count]
+        for a in range(count):
+            for e in range(len(new)):
+                new[e] = metric[e] * (points[a + 1, e] - points[a, e])
+            for b in range(a, count):
+                product = 0.0
+                for e in range(len(new)):
+                    product += new[e] * (points[b + 1, e] - points[b, e])
+                R[a, b] = product
+            R[a, a], mix[a] = R[a, a] * (1 + 1e-10) + TINY, 1.0
+        copy(last, new)
+        if not cholesky(R, count):
+            return
+        solve_lower(R, count, mix)
+        solve_upper(R, count, mix)
+        for a in range(count - 1):
+            share = mix[a] / total(mix)
+            for e in range(len(new)):
+                new[e] += share * (points[a + 1, e] - last[e])
+        penalty.project(alpha, last, new)
+
+
+def new_cycle(sweeps: int, size: int) -> Cycle:
+    """The memory for so many sweeps over `size` entries."""
+    return Cycle(np.empty((sweeps + 1, size)), np.empty((sweeps + 1, sweeps + 1)))
