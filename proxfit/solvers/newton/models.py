@@ -30,8 +30,9 @@ from proxfit.solvers.newton.workspace import Workspace
 LARGEST_COMPILED = 512
 #: Any matrix is always factored if this many factors cost under an evaluation.
 FACTORS = 10
-#: The most sweeps of descent for a model, when it is alone and when Newton steps come between.
-SWEEPS, SWEEPS_BETWEEN = 25, 6
+#: Descent alone may sweep for as long as the factor that would take over takes, within these
+#: limits. It has fewer sweeps when Newton steps come between.
+SWEEPS, MOST_SWEEPS, SWEEPS_BETWEEN = 25, 400, 6
 
 
 class Model(NamedTuple):
@@ -66,7 +67,9 @@ def build(
         and (wide or plan.descends)
     ):
         compiles = compiles and not setbacks
-        sweeps = SWEEPS_BETWEEN if not compiles else 1 if wide else SWEEPS
+        affordable = int(FACTOR_STEP * min(m, LARGEST_GRAM) ** 3 / plan.evaluation)
+        alone = min(max(affordable, SWEEPS), MOST_SWEEPS)
+        sweeps = SWEEPS_BETWEEN if not compiles else 1 if wide else alone
         settings = space.problem.fit_intercept, sweeps, shifts
         descent = new_descent(sub.rows, sub.places.entries, *settings)
         if compiles and wide:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 #: The stages without a matrix, and the products that a solution is taken to need in the later two.
 DESCENT, CONJUGATE_GRADIENTS, EXHAUSTED = range(3)
 PRODUCTS = {CONJUGATE_GRADIENTS: 200.0, EXHAUSTED: 2000.0}
+#: A working set that has grown this much has a far dearer matrix, so descent gets another try.
+OUTGROWN = 1.25
 
 
 @dataclass
@@ -21,15 +23,23 @@ class Setbacks:
     gram: int = 0
     wide: int = 0
     iterative: int = DESCENT
+    #: The most entries on which a model without a matrix has crawled.
+    size: int = 0
 
     def of(self, model: str) -> int:
         """The count for a kind."""
         return int(getattr(self, model))
 
-    def add(self, model: str, by_products: bool) -> None:
-        """Note that this kind has crawled, perhaps although it had conjugate gradients."""
+    def add(self, model: str, by_products: bool, size: int) -> None:
+        """Note that this kind has crawled on so many entries, perhaps with conjugate gradients."""
         stage = EXHAUSTED if by_products and model == "iterative" else 1
         setattr(self, model, max(self.of(model), stage))
+        self.size = max(self.size, size * (model == "iterative"))
+
+    def grow_to(self, size: int) -> None:
+        """Note that the next working set has so many entries."""
+        if size > OUTGROWN * self.size:
+            self.iterative = DESCENT
 
     def forgive(self) -> bool:
         """Let the kinds whose trouble is with one alpha try the next. Were there any?"""

@@ -100,6 +100,7 @@ def new_setup(space: Workspace, index: Index, start: Iterate) -> "Setup":
     """The means to solve on the entries `index`, from `start`."""
     problem, blocks, costs = space.problem, space.problem.blocks, space.costs(index)
     penalty = Restricted(problem, index) if blocks is None else restricted(blocks, index)
+    space.setbacks.grow_to(len(index))
     plan = plans.plan(space, penalty, costs, index, start.x)
     kind = ByReductions if space.storage is None else ByHessian if plan.from_hessian else ByKernels
     return kind(space, index, penalty, plan, costs, start)
@@ -150,7 +151,7 @@ class Setup:
         # A screen reports a crawl when it is nearly full, which will not pass.
         failed = crawled and (not content or kind == "screened")
         if failed := failed or (by_products and self.model.hessian.overspent):
-            setbacks.add(kind, by_products)
+            setbacks.add(kind, by_products, len(self.index))
         return not (advanced and setbacks.forgive()) and not failed
 
     def _widened(self, run: Solutions) -> tuple[Floats, Floats]:
