@@ -54,8 +54,9 @@ class Descent(NamedTuple):
     #: For each class: the carried score, the intercept's change of slope, its move, and its slope.
     sums: Floats
     work: Floats
-    #: The most sweeps for one model.
+    #: The most sweeps for one model; and in an array, a count of those taken.
     sweeps: int
+    taken: Floats
     shifts: Shifts
     cycle: Cycle
 
@@ -129,7 +130,7 @@ def new_descent(
     return Descent(
         rows.X, rows.curvature, rows.coupling, starts[1:] - 1, fit_intercept, ways,
         np.empty((count, count)), np.empty(m), np.empty((count + (rows.coupling.size > 0), n)),
-        np.empty((4, count)), np.empty((4, m)), sweeps, shifts, new_cycle(CYCLE, m),
+        np.empty((4, count)), np.empty((4, m)), sweeps, np.zeros(1), shifts, new_cycle(CYCLE, m),
     )  # fmt: skip
 
 
@@ -275,6 +276,7 @@ def _descend(
                     _move(view, curvature, coupling, ways, e, new[e] - u[e], moved, sums)
                     u[e] = new[e]
         copy(u, points[k + 1])
+        model.taken[0] += 1
         # A sweep meets the violation from before it, and leaves about the next in the series.
         left = violation * (min(violation / last, 1.0) if last else 1.0)
         if left <= wanted and everything:

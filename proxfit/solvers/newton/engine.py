@@ -182,7 +182,7 @@ class Engine:
         content, crawled = bool(run.figures[-1, -1]), state[CRAWLS] >= method.PATIENCE
         if not content and (crawled or reduction or steps[-1] >= budget):
             finished = min(finished, tried - 1)
-        if not setup.goes_on(crawled, content, finished > 0):
+        if not setup.goes_on(crawled, content, tried, finished):
             self.setup = None
 
         self.last = found.iterate(problem, min(finished, tried - 1))

@@ -109,7 +109,7 @@ def _cheapest(space: Workspace, penalty: Any, costs: Costs, m: int, support: int
     gram = wide = math.inf
     if m <= LARGEST_GRAM:
         renewals = 2 / min(space.solves, 8) if quadratic else 0.5 if path else 3
-        factor_lasts = quadratic and path and not penalty.table[L2].any()
+        factor_lasts = quadratic and path and m == space.size and not penalty.table[L2].any()
         factor = 0.0 if factor_lasts else FACTOR_STEP * support**3
         gram = renewals * share * costs.gram + steps * (step + factor / 2)
         gram += costs.arranging / min(space.solves, 8)
@@ -120,7 +120,7 @@ def _cheapest(space: Workspace, penalty: Any, costs: Costs, m: int, support: int
         )  # a ridge keeps its products
         wide = first + steps * later + 3 * (1 + steps) * costs.products
     products = PRODUCTS.get(space.setbacks.iterative, costs.iterations)
-    products *= 1 if path else 2
+    products = max(products * (1 if path else 2), space.setbacks.sweeps)
     iterative = products * costs.products + steps * evaluation
     if smooth:  # conjugate gradients are driven from Python
         iterative += (products + CALLS_PER_STEP * steps) * CALL

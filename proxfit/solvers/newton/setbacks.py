@@ -25,6 +25,8 @@ class Setbacks:
     iterative: int = DESCENT
     #: The most entries on which a model without a matrix has crawled.
     size: int = 0
+    #: The sweeps that a solution took when descent last ran alone.
+    sweeps: float = 0.0
 
     def of(self, model: str) -> int:
         """The count for a kind."""

@@ -12,6 +12,7 @@ from proxfit.penalties.blocks import restricted
 from proxfit.problem import CentredProblem, Point
 from proxfit.problem.point import Sums
 from proxfit.solvers.newton import method, models, plans, screening
+from proxfit.solvers.newton.descent import Descent
 from proxfit.solvers.newton.joint import Joint
 from proxfit.solvers.newton.method import CURRENT, DAMPING, GRADIENT, Evaluation, Solutions, X
 from proxfit.solvers.newton.restricted import Restricted
@@ -144,15 +145,17 @@ class Setup:
         """The run's solutions in the whole problem."""
         raise NotImplementedError
 
-    def goes_on(self, crawled: bool, content: bool, advanced: bool) -> bool:
+    def goes_on(self, crawled: bool, content: bool, tried: int, finished: int) -> bool:
         """Note the setbacks of a run, and say whether this model may serve the next one too."""
         kind, setbacks = self.plan.model, self.space.setbacks
+        if isinstance(self.model, Descent):
+            setbacks.sweeps, self.model.taken[0] = self.model.taken[0] / tried, 0.0
         by_products = isinstance(self.model, Semismooth)
         # A screen reports a crawl when it is nearly full, which will not pass.
         failed = crawled and (not content or kind == "screened")
         if failed := failed or (by_products and self.model.hessian.overspent):
             setbacks.add(kind, by_products, len(self.index))
-        return not (advanced and setbacks.forgive()) and not failed
+        return not (finished and setbacks.forgive()) and not failed
 
     def _widened(self, run: Solutions) -> tuple[Floats, Floats]:
         """The run's `xs` on all the entries, and memory for as many gradients."""
