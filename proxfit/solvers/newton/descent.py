@@ -14,6 +14,7 @@ from proxfit._utils.records import record, separate
 from proxfit.arrays import Floats, Index
 from proxfit.backends.views import Entries
 from proxfit.penalties.blocks import L2, NORM, Blocks, best, group_prox
+from proxfit.problem import CentredProblem
 from proxfit.problem.fused import Fused, class_overlap
 from proxfit.solvers.newton.anderson import Cycle, new_cycle
 from proxfit.solvers.newton.levelling import Shifts, level
@@ -119,7 +120,7 @@ class Descent(NamedTuple):
 
 
 def new_descent(
-    rows: Fused, entries: Entries, fit_intercept: bool, sweeps: int, shifts: Shifts
+    problem: CentredProblem, rows: Fused, entries: Entries, sweeps: int, shifts: Shifts
 ) -> Descent:
     """A model on these rows, whose view is by columns."""
     (starts, slots), (count, n) = entries, rows.curvature.shape
@@ -127,10 +128,11 @@ def new_descent(
     classes[starts[1:] - 1] = -1
     carry, cross, left = np.zeros((3, m, count))
     ways = Directions(classes, slots, carry, cross, np.empty((count, count)), np.zeros(m), left)
+    cycle = new_cycle(CYCLE, m, problem.loss.quadratic)
     return Descent(
-        rows.X, rows.curvature, rows.coupling, starts[1:] - 1, fit_intercept, ways,
+        rows.X, rows.curvature, rows.coupling, starts[1:] - 1, problem.fit_intercept, ways,
         np.empty((count, count)), np.empty(m), np.empty((count + (rows.coupling.size > 0), n)),
-        np.empty((4, count)), np.empty((4, m)), sweeps, np.zeros(1), shifts, new_cycle(CYCLE, m),
+        np.empty((4, count)), np.empty((4, m)), sweeps, np.zeros(1), shifts, cycle,
     )  # fmt: skip
 
 

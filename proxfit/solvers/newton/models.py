@@ -70,8 +70,7 @@ def build(
         affordable = int(FACTOR_STEP * min(m, LARGEST_GRAM) ** 3 / plan.evaluation)
         alone = min(max(affordable, SWEEPS), MOST_SWEEPS)
         sweeps = SWEEPS_BETWEEN if not compiles else 1 if wide else alone
-        settings = space.problem.fit_intercept, sweeps, shifts
-        descent = new_descent(sub.rows, sub.places.entries, *settings)
+        descent = new_descent(space.problem, sub.rows, sub.places.entries, sweeps, shifts)
         if compiles and wide:
             inverse = new_woodbury(sub.rows, sub.places.entries, len(penalty.starts) - 1)
             compact = sub.compact(1)

@@ -170,7 +170,7 @@ def new_shared_gram(problem: CentredProblem, penalty: Blocks, index: Index) -> S
         ratios = roots[own, None] / np.where(roots[own] > 0, roots[own], np.inf)
         metric[entries] = (np.abs(H[np.ix_(own, own)]) * ratios).sum(axis=1)
     memory = np.empty((responses[-1] + 1, len(H))), np.empty((2, len(index)))
-    cycle = new_cycle(CYCLE, len(index))
+    cycle = new_cycle(CYCLE, len(index), quadratic=True)
     starts = np.searchsorted(responses, np.arange(responses[-1] + 2))
     faces = new_face(len(index)), new_response_faces(H, places, starts, len(penalty.starts) - 1)
     return SharedGram(H, responses, places, metric, *memory, cycle, *faces)
