@@ -22,8 +22,9 @@ from proxfit.backends.views import Costs, Entries, Held, Storage
 SMALL, COPIED_SHARE = 2**22, 0.3
 #: The share of non-zeros under which sparse loops win, and that over which dense ones do.
 MOSTLY_ZERO, MOSTLY_FULL = 0.2, 0.4
-#: Sparse values whose copy costs no more than the calls that make it.
-FREE = 2**17
+#: Sparse values whose copy costs no more than the calls that make it; and than the further reads of
+#: X that a path's later working sets would need.
+FREE, REPAID = 2**17, 2**23
 #: Sparse rows with fewer values than this go by columns, unless so many can be shared by threads.
 SHORT_ROW, UNSHARED_ROWS = 50, 40_000
 #: A brief use repays that copy only if X has fewer values than this.
@@ -276,7 +277,7 @@ class SparseStorage(_Storage):
             return csc
         # Any copy reads all of X, so columns that cost little beside that come along.
         left = np.flatnonzero(self._slots[:-1] < 0)
-        if self._sizes[left].sum() - self._sizes[new].sum() < FREE:
+        if self._sizes[left].sum() - self._sizes[new].sum() < (FREE if self._brief else REPAID):
             new = left
         more, count = self.design.take_columns(new), 0 if csc is None else csc.shape[1]
         if csc is not None:

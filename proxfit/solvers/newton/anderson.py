@@ -58,8 +58,9 @@ class Cycle(NamedTuple):
             solve_upper(R, count, mix)
         else:
             return
-        for a in range(count - 1):
-            share = mix[a] / total(mix)
+        whole = total(mix)  # it overflows where the moves' squares underflow
+        for a in range(count - 1 if 0 < whole < math.inf else 0):
+            share = mix[a] / whole
             for e in range(len(new)):
                 new[e] += share * (points[a + 1, e] - last[e])
         penalty.project(alpha, last, new)

@@ -246,7 +246,7 @@ def _descend(
         if sweep and k == 0 and sweep + 2 <= model.sweeps:
             model.cycle.extrapolate(blocks, alpha, ways.curvature, new)
             for e in range(len(u)):
-                if new[e] != u[e]:
+                if ways.classes[e] >= 0 and new[e] != u[e]:
                     _move(view, curvature, coupling, ways, e, new[e] - u[e], moved, sums)
                     u[e] = new[e]
             last = 0.0

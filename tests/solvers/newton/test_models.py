@@ -11,6 +11,7 @@ from sklearn.linear_model import ElasticNet
 
 import proxfit as pf
 from proxfit.solvers.newton import gram, hessians, models, plans, setups
+from proxfit.solvers.newton.setbacks import DESCENT, EXHAUSTED, Setbacks
 from tests.problems import everything, make
 from validation import sweep, workloads
 
@@ -212,3 +213,34 @@ def test_a_hinge_on_separable_rows_takes_few_steps(n, p, l1_ratio):
     X, y = 10 * rng.standard_normal((n, p)), rng.random(n) < 0.5
     result = pf.solve(pf.Problem(X, y, "squared_hinge", pf.ElasticNet(0.01, l1_ratio)))
     assert result.status == "certified" and result.n_iter <= 15
+
+
+def texts(n, p, seed=0):
+    """Short rows of words with Zipf's frequencies, so that many rare columns are dependent."""
+    rng, chances = np.random.default_rng(seed), 1 / np.arange(3, p + 3)
+    words = rng.choice(p, (n, 8), p=chances / chances.sum())
+    X = sp.csr_array((np.ones(8 * n), (np.arange(n).repeat(8), words.ravel())), (n, p))
+    return X, X @ rng.standard_normal(p) + rng.standard_normal(n)
+
+
+def test_descent_finishes_a_faint_lasso_on_rare_words_without_a_large_matrix(force):
+    (X, y), built = texts(2500, 5000), force()
+    result = pf.solve(pf.Problem(X, y, penalty=pf.ElasticNet(2e-4, 1)))
+    assert result.converged and np.count_nonzero(result.coef) > 1000
+    assert kind(built[-1]) == "Descent"
+
+
+def test_repeated_rows_do_not_hide_that_a_hinge_needs_exact_steps(force):
+    (X, y), built, rows = texts(150, 400), force(), np.arange(150).repeat(12)
+    result = pf.solve(pf.Problem(X[rows], y[rows] > 0, "squared_hinge", pf.ElasticNet(1e-6, 1)))
+    assert result.converged and built[-1].model.sweeps == gram.FILLING
+
+
+def test_descent_gets_another_try_only_on_a_set_larger_than_any_that_it_failed_on():
+    setbacks = Setbacks()
+    setbacks.add("iterative", False, 1000)
+    setbacks.add("iterative", True, 500)
+    setbacks.grow_to(1100)
+    assert setbacks.iterative == EXHAUSTED
+    setbacks.grow_to(1500)
+    assert setbacks.iterative == DESCENT
