@@ -79,3 +79,7 @@ def test_the_search_catches_a_tolerance_that_outliers_inflate(monkeypatch):
     seeds = [seed for seed in range(20_000, 20_120) if twist_of(seed) == "outlying_targets"]
     faults = [fault for seed in seeds for fault in fuzz.trial(seed, reference=False)[1]]
     assert any(fault.startswith("false converged") for fault in faults)
+
+
+def test_descent_that_diverges_is_given_up():
+    assert fuzz.trial(3384) == (True, [])
