@@ -1,6 +1,7 @@
 """NumPy arrays. Kernels centre and widen each value as they read it, so X is never copied."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from proxfit.backends.views import Held, Storage
 
 #: Values that a core's own cache holds with room to spare.
 TILE = 2**15
+#: Products in a Gram matrix that are worth a thread.
+SHARED_PAIRS = 2**23
 
 
 class Dense(Design):
@@ -85,9 +88,16 @@ class Dense(Design):
             yield rows, out.T
 
     def row_gram(self, weights: Floats) -> Floats:
-        gram = np.zeros((n := self.shape[0], n))
-        kernels.row_gram(self._view, np.sqrt(weights), aligned((n, 272)), gram)
-        return gram
+        (n, p), roots = self.shape, np.sqrt(weights)
+
+        def some(run: Sequence[slice]) -> Floats:
+            gram, first = np.zeros((n, n)), run[0].start
+            kernels.row_gram(
+                self._view, first, roots[first : run[-1].stop], aligned((n, 272)), gram
+            )
+            return gram
+
+        return reduce(np.add, threads.map(some, slices(p, max(SHARED_PAIRS // n**2, 272))))
 
     def take_rows(self, rows: Index) -> "Dense":
         # `take` is the faster, but would first copy all of an X that is not in C order.

@@ -254,10 +254,10 @@ def sums(
 
 
 @kernel
-def row_gram(view: DenseMatrix, roots: Floats, work: Floats, out: Floats) -> None:
-    """Turn zeros into the rows' Gram matrix, with each column times its root."""
-    for low in range(0, len(roots), work.shape[1]):
-        factors, centre = roots[low : low + work.shape[1]], view.centre[low:]
+def row_gram(view: DenseMatrix, first: int, roots: Floats, work: Floats, out: Floats) -> None:
+    """Turn zeros into the rows' Gram matrix, on columns from `first` on, each times its root."""
+    for low in range(first, first + len(roots), work.shape[1]):
+        factors, centre = roots[low - first :][: work.shape[1]], view.centre[low:]
         for i in range(len(work)):
             if view.by_row:
                 row, target = view.A[view.first + i, low:], work[i]

@@ -78,7 +78,7 @@ def build(
         if compiles:
             return Model(descent, True, sub.compact(1))
     may_give_way = m <= LARGEST_GRAM and not (wide or plan.smooth or setbacks == EXHAUSTED)
-    policy = Policy(plan.smooth, plan.lone and not setbacks, wide, may_give_way)
+    policy = Policy(plan.smooth, plan.lone and not setbacks, wide and not plan.smooth, may_give_way)
     hessian = Products(space.problem, sub, index, space.costs, descent, shifts, policy)
     return Model(Semismooth(hessian, m))
 
