@@ -17,8 +17,8 @@ from proxfit.backends.views import Held, Storage
 
 #: Values that a core's own cache holds with room to spare.
 TILE = 2**15
-#: Products in a Gram matrix that are worth a thread.
-SHARED_PAIRS = 2**23
+#: For the rows' Gram matrix: the columns taken at a time, and the products that are worth a thread.
+CHUNK, SHARED_PAIRS = 272, 2**23
 
 
 class Dense(Design):
@@ -91,13 +91,11 @@ class Dense(Design):
         (n, p), roots = self.shape, np.sqrt(weights)
 
         def some(run: Sequence[slice]) -> Floats:
-            gram, first = np.zeros((n, n)), run[0].start
-            kernels.row_gram(
-                self._view, first, roots[first : run[-1].stop], aligned((n, 272)), gram
-            )
+            gram, first, end = np.zeros((n, n)), run[0].start, run[-1].stop
+            kernels.row_gram(self._view, first, roots[first:end], aligned((n, CHUNK)), gram)
             return gram
 
-        return reduce(np.add, threads.map(some, slices(p, max(SHARED_PAIRS // n**2, 272))))
+        return reduce(np.add, threads.map(some, slices(p, max(SHARED_PAIRS // n**2, CHUNK))))
 
     def take_rows(self, rows: Index) -> "Dense":
         # `take` is the faster, but would first copy all of an X that is not in C order.

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from decimal import Decimal
-from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -57,12 +56,7 @@ def take_rows(X: Any, rows: Index) -> Any:
 
 
 def _maker(frame: Any) -> str | None:
-    return _maker_of(type(frame))
-
-
-@lru_cache
-def _maker_of(kind: type) -> str | None:
-    roots = (parent.__module__.partition(".")[0] for parent in kind.__mro__)
+    roots = (kind.__module__.partition(".")[0] for kind in type(frame).__mro__)
     return next((root for root in roots if root in _READERS), None)
 
 

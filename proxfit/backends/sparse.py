@@ -42,8 +42,8 @@ class Sparse(Design):
     def of(cls, X: Any) -> "Sparse":
         """Wrap any sparse matrix, sharing its arrays where they are usable as they are."""
         X = X.astype(np.float64, copy=False)  # first, so that repeated entries add up exactly
-        kind = sp.csc_array if X.format == "csc" else sp.csr_array
-        design = cls(X := X if type(X) is kind else kind(X))
+        X = sp.csc_array(X) if X.format == "csc" else sp.csr_array(X)
+        design = cls(X)
         (indices, indptr), width = design._view[1:3], X.shape[1 if design._by_row else 0]
 
         def look(run: Sequence[slice]) -> int:

@@ -98,11 +98,9 @@ class _Storage(Storage):
 
     def _add_transposed(self, R: Floats, run: Sequence[tuple[slice, Design]], sums: Floats) -> None:
         """Add the part of `R X` that is from these consecutive blocks of rows."""
-        held = self.design.view()
+        held, start, stop = self.design.view(), run[0][0].start, run[-1][0].stop
         assert held is not None
-        held.view.add_transposed(
-            R, run[0][0].start, run[-1][0].stop, sums, aligned((held.scratch,))
-        )
+        held.view.add_transposed(R, start, stop, sums, aligned((held.scratch,)))
 
     def importance(self, held: Held, scales: Floats) -> Floats:
         assert held.entries is not None

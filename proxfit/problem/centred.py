@@ -209,11 +209,6 @@ class CentredProblem:
         scale = np.where(self.sd > 0, self.sd, 1.0) ** 2
         return scale * (curvature[..., :-1] / scale).max()
 
-    def __copy__(self) -> Self:
-        other = object.__new__(type(self))  # the general way, by pickling's protocol, is slow
-        vars(other).update(vars(self))
-        return other
-
     def metered(self) -> Self:
         """A copy that counts its own passes, so that runs can share a problem."""
         other = copy.copy(self)

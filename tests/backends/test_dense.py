@@ -63,3 +63,13 @@ def test_an_index_outside_a_sparse_matrix_is_refused():
     X.indices[1] = 7
     with pytest.raises(ValueError, match="outside its shape"):
         as_design(X)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_threads_share_the_rows_gram_matrix_by_columns(order, monkeypatch):
+    monkeypatch.setattr("proxfit.backends.dense.SHARED_PAIRS", 0)
+    monkeypatch.setattr("proxfit._utils.threads.Threads.count", lambda self: 3)
+    rng = np.random.default_rng(0)
+    X, (centre, weights) = np.array(rng.random((9, 1500)), order=order), rng.random((2, 1500))
+    gram = Dense(X, centre).row_gram(weights)
+    np.testing.assert_allclose(gram, (X - centre) * weights @ (X - centre).T)

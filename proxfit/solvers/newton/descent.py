@@ -242,7 +242,7 @@ def _descend(
             start[e] = slope[e] + dot(ways.carry[e], intercept_slope) + centre * intercept_slope[c]
     last, everything, points = 0.0, True, model.cycle.points
     for sweep in range(model.sweeps):
-        violation, k = 0.0, sweep % (len(points) - 1)
+        violation, k = 0.0, sweep % CYCLE
         if sweep and k == 0 and sweep + 2 <= model.sweeps:
             model.cycle.extrapolate(blocks, alpha, ways.curvature, new)
             for e in range(len(u)):
@@ -280,12 +280,11 @@ def _descend(
         copy(u, points[k + 1])
         model.taken[0] += 1
         # A sweep meets the violation from before it, and leaves about the next in the series.
-        left = violation * (min(violation / last, 1.0) if last else 1.0)
+        rate = min(violation / last, 1.0) if last else 1.0
+        left = violation * rate
         if left <= wanted and everything:
             return True
         # Zeros seldom wake, so most sweeps pass them by.
-        everything = left * (min(violation / last, 1.0) if last else 1.0) <= wanted or k + 2 == len(
-            points
-        )
+        everything = left * rate <= wanted or k == CYCLE - 1
         last = violation
     return False

@@ -117,7 +117,7 @@ class Policy(NamedTuple):
     smooth: bool
     #: Descent judges by its moves, and groups or close columns move little while far from done.
     trusts_descent: bool
-    #: Whether every face is factored, with no try of a cheap preconditioner.
+    #: Whether every face is factored, with no try of a cheap preconditioner. A ridge gets that try.
     factors: bool
     #: Whether a matrix could take over, once it has `overspent`.
     may_give_way: bool

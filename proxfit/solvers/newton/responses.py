@@ -89,7 +89,7 @@ class SharedGram(NamedTuple):
         for e in range(len(u)):
             slopes[responses[e], places[e]] = slope[e]
         for done in range(_affordable_sweeps(self, penalty, u)):
-            k = done % (len(self.cycle.points) - 1)
+            k = done % CYCLE
             if k == 0 and done:
                 self.cycle.extrapolate(penalty, alpha, self.metric, new)
                 for e in range(len(u)):

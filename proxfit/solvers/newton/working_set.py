@@ -26,7 +26,7 @@ FEWEST, MOST_FIRST = 48, 1024
 FILLED, SURGE = 0.8, 10
 #: While the working set is known to lack violators, steps stop at this share of the violation.
 ROUGH = 0.1
-#: A fit's set that was chosen far from the solution may well lack some: it is reviewed at this one.
+#: One that a single fit chose far from its solution may well lack some, so they stop at this share.
 DOUBTFUL = 0.005
 #: The most members of a set that `screening` holds.
 MOST_SCREENED = 320

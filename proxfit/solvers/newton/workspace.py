@@ -176,7 +176,6 @@ class Workspace:
         The next run overwrites them: fresh pages cost more than the products that fill them.
         """
         if count > self._memory.shape[1]:
-            self._memory = np.empty(
-                (2, count if count == 1 else max(count, LONGEST_RUN), self.size)
-            )
+            rows = count if count == 1 else max(count, LONGEST_RUN)
+            self._memory = np.empty((2, rows, self.size))
         return self._memory[:, :count]
