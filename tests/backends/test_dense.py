@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from proxfit.backends import as_design
+from proxfit.backends.dense import Dense
 
 STORES = [np.asarray, np.asfortranarray, np.float32, sp.csr_array, sp.csc_array, sp.coo_matrix]
 
@@ -72,4 +73,4 @@ def test_threads_share_the_rows_gram_matrix_by_columns(order, monkeypatch):
     rng = np.random.default_rng(0)
     X, (centre, weights) = np.array(rng.random((9, 1500)), order=order), rng.random((2, 1500))
     gram = Dense(X, centre).row_gram(weights)
-    np.testing.assert_allclose(gram, (X - centre) * weights @ (X - centre).T)
+    assert_allclose(gram, (X - centre) * weights @ (X - centre).T)

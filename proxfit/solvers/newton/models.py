@@ -67,7 +67,8 @@ def build(
         and (wide or plan.descends)
     ):
         compiles = compiles and not setbacks
-        affordable = int(FACTOR_STEP * min(m, LARGEST_GRAM) ** 3 / plan.evaluation)
+        rank = min(m, LARGEST_GRAM, space.problem.summary.count * space.classes)
+        affordable = int(FACTOR_STEP * rank**3 / plan.evaluation)
         alone = min(max(affordable, SWEEPS), MOST_SWEEPS)
         sweeps = SWEEPS_BETWEEN if not compiles else 1 if wide else alone
         descent = new_descent(space.problem, sub.rows, sub.places.entries, sweeps, shifts)
