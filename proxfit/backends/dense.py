@@ -18,7 +18,7 @@ from proxfit.backends.views import Held, Storage
 #: Values that a core's own cache holds with room to spare.
 TILE = 2**15
 #: For the rows' Gram matrix: the columns taken at a time, and the products that are worth a thread.
-CHUNK, SHARED_PAIRS = 272, 2**23
+CHUNK, SHARED_PAIRS = 272, 2**25
 
 
 class Dense(Design):
