@@ -17,6 +17,7 @@ FOUND = {
     982: "a constant column under a standardised group penalty",
     1223: "a score that rounds onto the flat side of a hinge",
     1848: "overflow on the way to a path's first point",
+    3384: "an extrapolation of sweeps that have diverged",
     7929: "the rounding of a wild point that borrows an earlier point's bound",
     8326: "a rounding-level pull along a direction that separates the classes",
     8590: "the same, on standardised columns",
@@ -79,7 +80,3 @@ def test_the_search_catches_a_tolerance_that_outliers_inflate(monkeypatch):
     seeds = [seed for seed in range(20_000, 20_120) if twist_of(seed) == "outlying_targets"]
     faults = [fault for seed in seeds for fault in fuzz.trial(seed, reference=False)[1]]
     assert any(fault.startswith("false converged") for fault in faults)
-
-
-def test_descent_that_diverges_is_given_up():
-    assert fuzz.trial(3384) == (True, [])

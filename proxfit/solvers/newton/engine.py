@@ -93,9 +93,10 @@ class Engine:
         else:
             numbers = max(space.size, summary.count * (summary.classes or 1))
             alphas = alphas[: min(max(RUN_NUMBERS // numbers, LANES), self.reach.length)]
+            pressure = self._pressures(alphas[0])
             # A gradient from far off says little about later alphas, or about who will join.
-            far = self.top_pressure(alphas[0]) > FAR and not self.solutions
-            alphas, (index, complete) = self._choose(alphas[:1] if far else alphas)
+            far = not self.solutions and _top(pressure) > FAR
+            alphas, (index, complete) = self._choose(alphas[:1] if far else alphas, pressure)
             reduction = DOUBTFUL if far and space.solves == 1 and len(index) < space.size else 0.0
             if not (complete or self.solutions):
                 alphas, reduction = alphas[:1], ROUGH
@@ -113,19 +114,23 @@ class Engine:
 
     def top_pressure(self, alpha: float) -> float:
         """The most pressure on a penalised zero of the last iterate."""
+        return _top(self._pressures(alpha))
+
+    def _pressures(self, alpha: float) -> Floats:
+        """Those on each entry of the last iterate, in the memory that `working_set` reads."""
         assert self.problem.blocks is not None
         self.problem.blocks.pressure(alpha, self.last.x, self.last.gradient, self._pressure)
-        return float(self._pressure.max(where=self._pressure < math.inf, initial=0.0))
+        return self._pressure
 
     def _new_setup(self, index: Index) -> Setup:
         return new_setup(self.space, index, self.last)
 
-    def _choose(self, alphas: Floats) -> tuple[Floats, WorkingSet]:
+    def _choose(self, alphas: Floats, pressure: Floats) -> tuple[Floats, WorkingSet]:
         """The alphas of the next run, and a working set for the gradient expected at its end.
 
-        It takes the pressures that `top_pressure` has left for the first alpha.
+        `pressure` is what `_pressures` gives for the first alpha.
         """
-        blocks, x, pressure, setup = self.problem.blocks, self.last.x, self._pressure, self.setup
+        blocks, x, setup = self.problem.blocks, self.last.x, self.setup
         assert blocks is not None
         lean, last = self.space.setbacks.iterative > 0, len(setup.index) if setup else 0
         if len(alphas) == 1:
@@ -224,3 +229,7 @@ class Engine:
         last = setup.follow(*parts, work, state, here, run, first, log)
         self.problem.meter[0] += state[EVALUATIONS] * setup.share
         return Solutions(*(array[first:last] for array in run)), log
+
+
+def _top(pressure: Floats) -> float:
+    return float(pressure.max(where=pressure < math.inf, initial=0.0))
